@@ -1,0 +1,82 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/bytes.hpp"
+#include "base/shape.hpp"
+#include "target/target.hpp"
+
+namespace strop::artifact {
+
+/// The CPU kernel calling convention, in the platform's C ABI.
+///
+/// A launch is `tasks` calls, one for each `task` from 0, in any order and on any threads. Tasks write
+/// disjoint elements, and what they write depends on neither that order nor the threads.
+///   buffers   one pointer for each of the launch's arguments, aligned at least to its element
+///   symbols   the value of each of the artifact's symbols
+///   scratch   this thread's own memory: the kernel's `scratch_bytes`, aligned to 64
+///   previous  the task that this thread last ran in this launch with this scratch, or -1. A kernel uses it
+///             to keep what that task left in the scratch, so neighbouring tasks are cheapest in order.
+using KernelFunction = void (*)(void* const* buffers, const int64_t* symbols, void* scratch, int64_t task,
+                                int64_t previous);
+inline constexpr uint32_t calling_convention = 1;
+
+/// An input or output of the model: dense and row-major at its actual size.
+struct Port {
+  std::string name;
+  TensorType type;
+};
+
+/// `.strop` files hold these numbers: only append.
+enum class Space : uint8_t { input, output, arena, segment };
+
+/// A range that a launch reads or writes, at the upper bound of every symbol.
+struct Argument {
+  Space space = Space::arena;
+  uint32_t index = 0;  ///< which input, output or segment
+  int64_t offset = 0;  ///< in bytes; only the arena has one
+  int64_t bytes = 0;
+  bool written = false;
+};
+
+struct Kernel {
+  int64_t entry = 0;  ///< offset in the program's code
+  int64_t instruction_bytes = 0;
+  int64_t scratch_bytes = 0;
+};
+
+struct Launch {
+  std::string name;  ///< unique in its program: `conv_3`
+  uint32_t kernel = 0;
+  Index tasks;
+  std::vector<Argument> arguments;
+  std::string generator;
+  std::string configuration;
+  std::vector<std::string> nodes;  ///< the source nodes that it computes
+};
+
+/// The model as compiled for one target.
+struct Program {
+  std::string target;
+  Isa isa = Isa::x86_64;
+  /// Position-independent and self-contained, to be mapped read-and-execute at a multiple of 4096.
+  Bytes code;
+  std::vector<Kernel> kernels;
+  std::vector<Launch> launches;
+  int64_t arena_bytes = 0;
+};
+
+/// Everything in a `.strop` file.
+struct Artifact {
+  /// Each is a whole dimension of some input, which binds it.
+  std::vector<Index> symbols;
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+  std::vector<Program> programs;
+  /// Packed weights, each aligned to 64. They lie in memory in this order, the order of execution, so that
+  /// prefetching past the end of one reaches the next.
+  std::vector<Bytes> segments;
+};
+
+}  // namespace strop::artifact

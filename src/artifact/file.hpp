@@ -1,0 +1,20 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "artifact/artifact.hpp"
+#include "base/files.hpp"
+
+namespace strop::artifact {
+
+inline constexpr uint32_t format_version = 1;
+
+/// Writes a `.strop` file. Equal segments are stored once.
+void save(const Artifact& artifact, const std::filesystem::path& path, Durability durability = Durability::synced);
+
+/// Checks every byte of a `.strop` file against its hashes, and the plan against itself. The result's code
+/// and segments point into `contents`. `name` stands for the file in messages.
+Artifact parse(const Bytes& contents, const std::string& name);
+
+}  // namespace strop::artifact

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "base/bytes.hpp"
+
+namespace strop {
+
+enum class FileKind : uint8_t { strop, onnx, other };
+
+/// By content. `onnx` means only that the file begins as one does.
+FileKind file_kind(const Bytes& contents);
+
+/// What a file is, with the remedy where there is one: "empty", "a Git LFS pointer, not the model itself: run
+/// `git lfs pull`", "a web page...". It completes the sentence "NAME is ...".
+std::string describe_file(const Bytes& contents);
+
+}  // namespace strop

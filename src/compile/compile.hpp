@@ -1,0 +1,45 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "artifact/artifact.hpp"
+#include "graph/graph.hpp"
+#include "import/import.hpp"
+#include "target/target.hpp"
+
+namespace strop::compile {
+
+struct Options {
+  std::vector<Target> targets;  ///< at least one
+  import::ShapeRequest shapes;
+  bool use_cache = true;
+};
+
+struct Result {
+  artifact::Artifact artifact;
+  bool from_cache = false;
+};
+
+/// A source model to machine code, through the cache.
+Result compile(const import::Source& source, const Options& options);
+
+/// The pipeline, from an imported graph.
+artifact::Artifact compile_graph(const graph::Graph& imported, const std::vector<Target>& targets);
+
+/// The graph after its passes, with each kernel's group and each stored value's layout.
+std::string show_graph(const import::Source& source, const Options& options);
+
+struct KernelText {
+  std::string launch;  ///< its name in the plan
+  std::string text;
+};
+
+/// The kernel IR of each launch, for one target.
+std::vector<KernelText> show_ir(const import::Source& source, const Options& options, const Target& target);
+/// The LLVM IR of each launch, which is what "source" means on a CPU.
+std::vector<KernelText> show_source(const import::Source& source, const Options& options, const Target& target);
+/// The disassembled machine code of each launch.
+std::vector<KernelText> show_assembly(const artifact::Program& program);
+
+}  // namespace strop::compile

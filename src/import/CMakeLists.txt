@@ -1,0 +1,1 @@
+strop_component(import USES graph)

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "graph/graph.hpp"
+
+namespace strop::import {
+
+/// A source model's bytes.
+struct Source {
+  Bytes contents;
+  std::string name;  ///< stands for the model in messages
+  /// Where its external weights lie. A model given as bytes has no folder, and so no external weights.
+  std::optional<std::filesystem::path> folder;
+};
+
+Source open_source(const std::filesystem::path& path);
+
+/// The sizes that the user asked for. An interval of one value is a fixed size; a wider one makes a symbol.
+struct ShapeRequest {
+  /// By input name. The empty name means the only input.
+  std::map<std::string, std::vector<Interval>> shapes;
+  /// By dimension name.
+  std::map<std::string, Interval> dims;
+};
+
+/// A dimension as the file declares it: a size, or free, with a name that may be empty.
+struct DeclaredDimension {
+  std::optional<int64_t> size;
+  std::string name;
+};
+
+struct DeclaredPort {
+  std::string name;
+  DType dtype = DType::f32;
+  std::optional<std::vector<DeclaredDimension>> shape;  ///< absent where the file gives no rank
+};
+
+/// What a model says of itself.
+struct Description {
+  std::string format;  ///< "ONNX, opset 18"
+  std::string producer;
+  std::vector<DeclaredPort> inputs;
+  std::vector<DeclaredPort> outputs;
+  std::map<std::string, int> operator_counts;
+  std::vector<std::string> unsupported_operators;
+  int64_t weight_bytes = 0;
+  /// The other files that hold its weights.
+  std::vector<std::filesystem::path> external_files;
+};
+
+/// Reads a model's outline without translating it, so it also serves models that cannot be compiled.
+Description describe(const Source& source);
+
+/// Translates a model. Its constants point into the source's bytes and external files.
+graph::Graph import_model(const Source& source, const ShapeRequest& request);
+
+}  // namespace strop::import

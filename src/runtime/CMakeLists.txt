@@ -1,0 +1,1 @@
+strop_component(runtime USES artifact)

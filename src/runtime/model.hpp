@@ -1,0 +1,68 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "artifact/artifact.hpp"
+
+namespace strop::runtime {
+
+struct LoadOptions {
+  std::string device = "cpu";
+  int threads = 0;  ///< 0 follows the physical cores, the affinity mask and the cgroup quota
+};
+
+/// The caller's memory for one input or output. It only borrows.
+struct TensorView {
+  void* data = nullptr;
+  DType dtype = DType::f32;
+  std::span<const int64_t> shape;
+  std::span<const int64_t> strides;  ///< in bytes, of any sign; empty means dense and row-major
+};
+
+/// A compiled model, ready to run. It is immutable, so any threads may share it.
+class Model {
+ public:
+  /// Takes the best program that this processor runs, or refuses and names the `--target` to add.
+  /// `name` stands for the model in messages.
+  Model(artifact::Artifact artifact, const LoadOptions& options, std::string name);
+  ~Model();
+  Model(const Model&) = delete;
+  Model& operator=(const Model&) = delete;
+
+  [[nodiscard]] const artifact::Artifact& artifact() const;
+  [[nodiscard]] const artifact::Program& program() const;
+  [[nodiscard]] const std::string& device() const;
+  [[nodiscard]] int threads() const;
+
+  /// Checks the inputs, which are in the model's order, and gives the shapes that the outputs will have.
+  [[nodiscard]] std::vector<Extents> output_shapes(std::span<const TensorView> inputs) const;
+
+ private:
+  friend class Context;
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+/// The memory of one run. It serves one thread at a time; contexts of one model run side by side.
+class Context {
+ public:
+  explicit Context(std::shared_ptr<const Model> model);
+  ~Context();
+  Context(const Context&) = delete;
+  Context& operator=(const Context&) = delete;
+
+  /// Checks the tensors, which are in the model's order, and returns when the outputs are written.
+  void run(std::span<const TensorView> inputs, std::span<const TensorView> outputs);
+  /// The same on one thread, adding each launch's seconds to its element of `seconds`.
+  void run_timed(std::span<const TensorView> inputs, std::span<const TensorView> outputs,
+                 std::span<double> seconds);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace strop::runtime

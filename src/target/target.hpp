@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace strop {
+
+/// The instructions that a program may use. Within an architecture, later is better.
+/// `.strop` files hold these numbers: only append.
+enum class Isa : uint8_t { x86_64, x86_64_v3, x86_64_v4, aarch64 };
+inline constexpr int isa_count = 4;
+
+/// A processor as the generators see it. Only `isa` limits where the code runs; the rest steers choices.
+struct Target {
+  std::string name;  ///< as `--target` spells it
+  Isa isa = Isa::x86_64;
+  std::string tuning;  ///< the core that LLVM schedules for
+  int vector_bytes = 16;
+  int vector_registers = 16;
+  bool has_fma = false;
+  /// A multiply-add takes one lane of a register as an operand, so four broadcasts cost one load.
+  bool multiplies_by_lane = false;
+  int multiplies_per_cycle = 2;
+  int multiply_latency = 4;
+  int loads_per_cycle = 2;
+  int64_t l1_bytes = 32 << 10;
+  int64_t l2_bytes = 256 << 10;
+  /// What one core can stream from each level while it computes.
+  double l2_bytes_per_cycle = 24;
+  double l3_bytes_per_cycle = 8;
+  double memory_bytes_per_cycle = 4;
+};
+
+/// `x86-64`, `x86-64-v3`, `x86-64-v4`, `aarch64` or `aarch64:CORE`. Refuses anything else, listing these.
+Target parse_target(std::string_view name);
+/// The name of the plain target for `isa`.
+std::string to_string(Isa isa);
+/// Every field, for cache keys.
+std::string fingerprint(const Target& target);
+
+}  // namespace strop
