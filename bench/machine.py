@@ -1,0 +1,64 @@
+"""Describes this machine, measures its arithmetic ceiling, and counts a model's arithmetic."""
+
+import math
+import os
+import platform
+import subprocess
+from pathlib import Path
+
+import onnx
+
+from .engines import OPTIONAL, PEERS, installed_version
+
+CEILING_TRIALS = 5
+
+
+def describe() -> str:
+    listing = subprocess.check_output(["lscpu"], text=True, env=os.environ | {"LC_ALL": "C"})
+    cpu = {
+        key.strip(): value.strip() for key, _, value in (line.partition(":") for line in listing.splitlines())
+    }
+    flags = cpu.get("Flags", "").split()
+    vectors = {"avx512f": "AVX-512", "avx2": "AVX2", "asimd": "NEON"}
+    parts = [
+        cpu.get("Model name", platform.machine()),
+        f"{len(os.sched_getaffinity(0))} logical cores",
+        next((name for flag, name in vectors.items() if flag in flags), "SSE2"),
+        *(f"{level} {cpu[f'{level} cache']}" for level in ("L2", "L3") if f"{level} cache" in cpu),
+        *([f"virtual, under {cpu['Hypervisor vendor']}"] if "Hypervisor vendor" in cpu else []),
+    ]
+    versions = [f"{name} {version}" for name in (*PEERS, OPTIONAL) if (version := installed_version(name))]
+    system = platform.freedesktop_os_release()["PRETTY_NAME"]
+    return f"{', '.join(parts)}. {system}, Python {platform.python_version()}, {', '.join(versions)}."
+
+
+def measure_ceiling(threads: int, scratch: Path) -> float:
+    """The best GFLOP/s that this many threads reach together."""
+    probe = scratch / "ceiling"
+    native = "-mcpu=native" if platform.machine() == "aarch64" else "-march=native"
+    source = Path(__file__).with_name("ceiling.c")
+    subprocess.run(["cc", "-O2", native, "-ffp-contract=fast", source, "-o", probe], check=True)
+
+    def trial() -> float:
+        copies = [subprocess.Popen(probe, stdout=subprocess.PIPE) for _ in range(threads)]
+        return sum(float(copy.communicate()[0]) for copy in copies)
+
+    return max(trial() for _ in range(CEILING_TRIALS))
+
+
+def count_flops(path: Path) -> int:
+    """Two for each multiply-add of the convolutions and matrix products, as a direct method does them."""
+    graph = onnx.shape_inference.infer_shapes(onnx.load(path), data_prop=True).graph
+    shapes = {tensor.name: list(tensor.dims) for tensor in graph.initializer}
+    for value in [*graph.input, *graph.value_info, *graph.output]:
+        shapes[value.name] = [dimension.dim_value for dimension in value.type.tensor_type.shape.dim]
+
+    def sum_length(node: onnx.NodeProto) -> int:
+        if node.op_type == "Conv":
+            return math.prod(shapes[node.input[1]][1:])
+        if node.op_type == "Gemm":
+            return math.prod(shapes[node.input[1]]) // int(shapes[node.output[0]][1])
+        return int(shapes[node.input[0]][-1])
+
+    products = [node for node in graph.node if node.op_type in {"Conv", "Gemm", "MatMul"}]
+    return sum(2 * math.prod(shapes[node.output[0]]) * sum_length(node) for node in products)

@@ -1,0 +1,80 @@
+"""torchvision's classifiers, with trained weights where a model hub has them and seeded ones elsewhere."""
+
+import sys
+
+import torch
+import torchvision
+from huggingface_hub import hf_hub_download
+from safetensors.torch import load_file
+from torch import nn
+
+# These have the parameter names of torchvision's modules.
+TRAINED = {"resnet18": "timm/resnet18.a1_in1k", "resnet50": "timm/resnet50.a1_in1k"}
+CALIBRATION_BATCH = 8
+LEAST_SENSITIVITY = 1e-2
+
+
+def classifier(name: str, size: tuple[int, int]) -> tuple[nn.Module, str]:
+    """The network, ready for inference, and where its weights came from."""
+    if name not in torchvision.models.list_models(torchvision.models):
+        sys.exit(f"error: torchvision has no classifier named '{name}'. Try resnet18 or mobilenet_v2.")
+    torch.manual_seed(0)
+    has_training_heads = name in {"googlenet", "inception_v3"}
+    options = {"aux_logits": False, "init_weights": False} if has_training_heads else {}
+    network: nn.Module = torchvision.models.get_model(name, **options).eval()
+
+    with torch.no_grad():
+        if name in TRAINED and _load_trained(network, TRAINED[name]):
+            origin = TRAINED[name]
+        else:
+            _seed_weights(network)
+            _calibrate_batch_norms(network, size)
+            origin = "seeded"
+        _check_sensitivity(network, name, size)
+    return network, origin
+
+
+def _load_trained(network: nn.Module, repository: str) -> bool:
+    try:
+        weights = hf_hub_download(repository, "model.safetensors")
+    except OSError as error:
+        print(f"Could not download {repository}, so its weights are seeded: {error}", file=sys.stderr)
+        return False
+    network.load_state_dict(load_file(weights))
+    return True
+
+
+def _seed_weights(network: nn.Module) -> None:
+    """Initial values suit training: zero biases and tiny heads would hide wrong answers."""
+    for module in network.modules():
+        if isinstance(module, nn.Conv2d | nn.Linear):
+            nn.init.kaiming_normal_(module.weight)
+        elif isinstance(module, nn.BatchNorm2d | nn.LayerNorm):
+            nn.init.uniform_(module.weight, 0.5, 1.0)
+    for name, parameter in network.named_parameters():
+        if name.endswith("bias"):
+            nn.init.normal_(parameter, std=0.1)
+        elif name.endswith("layer_scale"):
+            nn.init.uniform_(parameter, 0.2, 0.5)
+
+
+def _calibrate_batch_norms(network: nn.Module, size: tuple[int, int]) -> None:
+    """Sets the running statistics to those of random data, so that activations keep their size."""
+    norms = [module for module in network.modules() if isinstance(module, nn.BatchNorm2d)]
+    if not norms:
+        return
+    for norm in norms:
+        norm.momentum = 1.0
+        norm.train()
+    network(torch.randn(CALIBRATION_BATCH, 3, *size))
+    network.eval()
+
+
+def _check_sensitivity(network: nn.Module, name: str, size: tuple[int, int]) -> None:
+    first, second = network(torch.randn(2, 3, *size))
+    difference = float((first - second).norm() / first.norm())
+    if not difference > LEAST_SENSITIVITY:
+        sys.exit(
+            f"error: {name}'s outputs for two inputs differ by {difference:.1e}, not over "
+            f"{LEAST_SENSITIVITY}, so comparing answers would prove little."
+        )

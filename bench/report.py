@@ -1,0 +1,144 @@
+"""All that one run measured, and its tables in Markdown."""
+
+import statistics
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from .answers import THREADS, Answer
+from .engines import OPTIONAL
+from .speed import Speed
+from .startup import Memory, Startup
+from .stats import TOLERANCE, Spread
+
+TITLES = {"strop": "Strop", "onnxruntime": "ONNX Runtime", "openvino": "OpenVINO", OPTIONAL: "TVM, untuned"}
+
+
+@dataclass
+class Report:
+    machine: str
+    exporter: str  # of the files that are timed
+    rounds: int
+    answers: list[Answer] = field(default_factory=list)
+    ceiling_gflops: dict[int, float] = field(default_factory=dict)  # by the number of threads
+    speeds: list[Speed] = field(default_factory=list)
+    startups: list[Startup] = field(default_factory=list)
+    memory: list[Memory] = field(default_factory=list)
+    runtime_library_bytes: int | None = None
+
+
+def markdown(report: Report) -> str:
+    blocks = [report.machine]
+    if report.answers:
+        blocks += _answers(report.answers)
+    for threads in report.ceiling_gflops:
+        blocks += _speed(report, threads)
+    if report.startups:
+        blocks += _startup(report)
+    if report.memory:
+        blocks += _memory(report.memory)
+    if report.runtime_library_bytes is not None:
+        blocks.append(f"`libstrop_runtime.so`, stripped, is {report.runtime_library_bytes / 1e3:.0f} kB.")
+    return "\n\n".join(blocks)
+
+
+def _table(header: list[str], rows: Iterable[list[object]]) -> str:
+    lines: list[Iterable[object]] = [header, ["---"] * len(header), *rows]
+    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
+
+
+def _ratio(spread: Spread) -> str:
+    return f"{spread.median:.2f} ({spread.p10:.2f} to {spread.p90:.2f})"
+
+
+def _answers(answers: list[Answer]) -> Iterator[str]:
+    yield "## Answers"
+    yield f"The worst relative error against ONNX Runtime, on random input. The limit is {TOLERANCE:.0e}."
+    yield _table(
+        ["Model", "Exporter", "Batch", "Error", f"Same bits at {', '.join(map(str, THREADS))} threads"],
+        (
+            [
+                answer.model,
+                answer.exporter,
+                "1" if answer.largest_batch == 1 else f"1..{answer.largest_batch}",
+                f"{answer.relative_error:.1e}",
+                "yes" if answer.same_bits else "NO",
+            ]
+            for answer in answers
+        ),
+    )
+
+
+def _speed(report: Report, threads: int) -> Iterator[str]:
+    speeds = [speed for speed in report.speeds if speed.threads == threads]
+    engines = [name for name in TITLES if any(name in speed.median_ms for speed in speeds)]
+    ceiling = report.ceiling_gflops[threads]
+
+    def row(speed: Speed) -> list[object]:
+        times = [
+            f"{speed.median_ms[name]:.2f}" if name in speed.median_ms else "left out" for name in engines
+        ]
+        gflops = speed.flops / speed.median_ms["strop"] / 1e6
+        return [speed.model, *times, _ratio(speed.speed_up), f"{gflops / ceiling:.0%}"]
+
+    yield f"## Speed on {threads} thread{'s' if threads > 1 else ''}"
+    yield (
+        f"Median milliseconds of {report.rounds} rounds, with the {report.exporter} exporter's files. The "
+        "speed-up is over the faster of ONNX Runtime and OpenVINO, with its 10th and 90th percentiles. The "
+        f"measured ceiling is {ceiling:.0f} GFLOP/s; arithmetic is counted as direct convolution does it, so "
+        "Winograd can pass 100%."
+    )
+    yield _table(
+        ["Model", *(TITLES[name] for name in engines), "Speed-up", "Of the ceiling"], map(row, speeds)
+    )
+    ratios = [speed.speed_up.median for speed in speeds]
+    mean = statistics.geometric_mean(ratios)
+    summary = f"The speed-ups' geometric mean is {mean:.2f}, and the least is {min(ratios):.2f}."
+    yield summary if OPTIONAL in engines else f"{summary} Apache TVM was left out."
+
+
+def _startup(report: Report) -> Iterator[str]:
+    yield "## From a file to the first result"
+    yield f"Median milliseconds of {report.rounds} fresh processes, without imports, from an empty cache."
+    yield _table(
+        [
+            "Model",
+            "Threads",
+            "ONNX Runtime",
+            "Strop, compiling",
+            "Times as long",
+            "Strop, saved",
+            "Times sooner",
+        ],
+        (
+            [
+                start.model,
+                start.threads,
+                f"{start.reference_ms:.1f}",
+                f"{start.compile_ms:.1f}",
+                _ratio(start.compile_over_reference),
+                f"{start.load_ms:.1f}",
+                _ratio(start.reference_over_load),
+            ]
+            for start in report.startups
+        ),
+    )
+
+
+def _memory(memory: list[Memory]) -> Iterator[str]:
+    def megabytes(peak: int, added: int) -> str:
+        return f"{peak / 1e6:.0f} ({added / 1e6:.0f})"
+
+    yield "## Memory"
+    yield "A Python process's peak resident megabytes and, in brackets, how many came after its imports."
+    yield _table(
+        ["Model", "Threads", "Strop, saved", "ONNX Runtime"],
+        (
+            [
+                use.model,
+                use.threads,
+                megabytes(use.peak_bytes, use.added_bytes),
+                megabytes(use.reference_peak_bytes, use.reference_added_bytes),
+            ]
+            for use in memory
+        ),
+    )
