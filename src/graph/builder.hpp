@@ -15,6 +15,9 @@ struct SliceAxis {
   int64_t step = 1;
 };
 
+/// The shape that both broadcast to, as in NumPy.
+Shape broadcast_together(const Shape& a, const Shape& b);
+
 /// Appends checked, typed nodes to a graph. Operands that do not fit are refused with `Fault::model`.
 class Builder {
  public:

@@ -22,6 +22,7 @@ struct Constant {
 /// Elementwise. Every input has the result's rank, and each of its dimensions is the result's or the constant 1.
 struct Map {
   Scalar body;
+  bool operator==(const Map&) const = default;
 };
 
 /// result[axes] = input[source]: reshape, transpose, slice, broadcast and pad.
@@ -33,10 +34,12 @@ struct Reindex {
   /// Where each element goes, over `axis_variables(the input's shape)`. Only a one-to-one map has it; it lets
   /// the input's kernel store through the map.
   std::optional<Coordinates> destination;
+  bool operator==(const Reindex&) const = default;
 };
 
 struct Concat {
   size_t axis = 0;
+  bool operator==(const Concat&) const = default;
 };
 
 /// `min` and `max` give NaN if any element is NaN.
@@ -46,6 +49,7 @@ enum class Reduction : uint8_t { sum, min, max };
 struct Reduce {
   Reduction reduction = Reduction::sum;
   std::vector<size_t> axes;  ///< ascending
+  bool operator==(const Reduce&) const = default;
 };
 
 /// Along one spatial axis, result position `p` and tap `t` meet input position
@@ -63,11 +67,13 @@ using Window = std::vector<WindowAxis>;
 struct WindowReduce {
   Reduction reduction = Reduction::max;
   Window window;
+  bool operator==(const WindowReduce&) const = default;
 };
 
 /// [batch..., M, K] by [batch..., K, N]. Both have the result's rank; batch dimensions broadcast as in `Map`.
 struct MatMul {
   DType accumulator = DType::f32;
+  bool operator==(const MatMul&) const = default;
 };
 
 /// [batch, channels, spatial...] by [filters, channels / groups, window...], padded with zeros.
@@ -76,6 +82,7 @@ struct Convolution {
   Window window;
   int64_t groups = 1;
   DType accumulator = DType::f32;
+  bool operator==(const Convolution&) const = default;
 };
 
 /// The closed set of operations.
@@ -117,12 +124,17 @@ Coordinates axis_variables(const Shape& shape);
 /// For each value, the nodes that read it, once each and in order.
 std::vector<std::vector<ValueId>> users_of(const Graph& graph);
 
+/// For each value, how many nodes and outputs read it.
+std::vector<int> use_counts(const Graph& graph);
+
 /// The value that leaves a reduction unchanged: 0, or an infinity (the type's extreme for integers).
 double identity_of(Reduction reduction, DType dtype);
 ScalarOp combiner_of(Reduction reduction);
 
 /// One lower-case word: "convolution", "map".
 std::string name_of(const Operation& operation);
+/// The name and the attributes, without a constant's elements.
+std::string to_string(const Operation& operation);
 /// One line for each node.
 std::string to_string(const Graph& graph);
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+#include <string>
 #include <vector>
 
 #include "graph/graph.hpp"
@@ -9,5 +11,11 @@ namespace strop::graph {
 /// The reference: plain loops with sums in double precision, for checking kernels and folding constants.
 /// The inputs, in the graph's order, bind its symbols. Outputs are aligned.
 std::vector<Tensor> interpret(const Graph& graph, const std::vector<Tensor>& inputs);
+
+/// The value of each symbol, by name.
+using Bindings = std::map<std::string, int64_t>;
+
+/// One node's value, from those of its inputs. It may share their memory, and so may not be aligned.
+Tensor interpret_node(const Node& node, const std::vector<Tensor>& inputs, const Bindings& bindings = {});
 
 }  // namespace strop::graph

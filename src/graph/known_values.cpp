@@ -1,0 +1,101 @@
+#include "graph/known_values.hpp"
+
+#include <algorithm>
+
+#include "base/overloaded.hpp"
+#include "graph/interpreter.hpp"
+
+namespace strop::graph {
+namespace {
+
+// A few bytes of a model can describe a broadcast or a window of any size.
+constexpr int64_t most_new_elements = int64_t{1} << 24U;
+constexpr int64_t most_taps = int64_t{1} << 16U;
+
+bool has_symbols(const Index& index) {
+  return std::ranges::any_of(leaves(index),
+                             [](const Index& leaf) { return leaf.as_atom()->kind == Index::Kind::symbol; });
+}
+
+bool has_symbols(const Scalar& scalar) {
+  if (const auto* size = std::get_if<Scalar::Size>(&scalar.form)) return !size->value.is_constant();
+  const auto* apply = std::get_if<Scalar::Apply>(&scalar.form);
+  return apply != nullptr &&
+         std::ranges::any_of(apply->operands, [](const Scalar& part) { return has_symbols(part); });
+}
+
+bool is_computable(const Window& window) {
+  int64_t taps = 1;
+  for (const WindowAxis& axis : window) {
+    if (!axis.padding.is_constant() || axis.size > most_taps / taps) return false;
+    taps *= axis.size;
+  }
+  return true;
+}
+
+bool is_computable(const Operation& operation) {
+  return std::visit(Overloaded{
+                        [](const Input&) { return false; },
+                        [](const Constant&) { return true; },
+                        [](const Map& map) { return !has_symbols(map.body); },
+                        [](const Reindex& reindex) {
+                          return std::ranges::none_of(reindex.source,
+                                                      [](const Index& index) { return has_symbols(index); });
+                        },
+                        [](const Concat&) { return true; },
+                        [](const Reduce&) { return true; },
+                        [](const WindowReduce& pool) { return is_computable(pool.window); },
+                        [](const MatMul&) { return true; },
+                        [](const Convolution& convolution) { return is_computable(convolution.window); },
+                    },
+                    operation);
+}
+
+bool grows_too_much(const Graph& graph, const Node& node) {
+  int64_t added = element_count(node.type.shape).value();
+  for (ValueId input : node.inputs) {
+    added = std::max<int64_t>(added - element_count(graph[input].type.shape).value(), 0);
+  }
+  return node.as<Constant>() == nullptr && added > most_new_elements;
+}
+
+}  // namespace
+
+bool KnownValues::is_known(ValueId value) {
+  while (known_.size() <= value) {
+    const Node& node = graph_[known_.size()];
+    known_.push_back(std::ranges::all_of(node.inputs, [&](ValueId input) -> bool { return known_[input]; }) &&
+                     is_static(node.type.shape) && is_computable(node.operation) &&
+                     !grows_too_much(graph_, node));
+  }
+  return known_[value];
+}
+
+Tensor KnownValues::tensor(ValueId value) {
+  ensure(is_known(value), "a value that is not known was asked for");
+  tensors_.resize(known_.size());
+  // A chain of constant nodes may be too long for recursion.
+  std::vector<ValueId> pending{value};
+  Tensor result;
+  while (!pending.empty()) {
+    const ValueId next = pending.back();
+    std::optional<Tensor>& computed = tensors_[next];
+    if (!computed) {
+      std::vector<Tensor> operands;
+      for (ValueId input : graph_[next].inputs) {
+        if (const std::optional<Tensor>& operand = tensors_[input]) {
+          operands.push_back(*operand);
+        } else {
+          pending.push_back(input);
+        }
+      }
+      if (pending.back() != next) continue;
+      computed = interpret_node(graph_[next], operands);
+    }
+    result = *computed;
+    pending.pop_back();
+  }
+  return result;
+}
+
+}  // namespace strop::graph
