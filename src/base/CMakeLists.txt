@@ -1,7 +1,21 @@
 strop_component(base)
 
-# Used as headers only, so the host's copies serve a cross build too.
-find_path(STROP_FMT_INCLUDE fmt/core.h REQUIRED NO_CMAKE_FIND_ROOT_PATH)
-find_path(STROP_XXHASH_INCLUDE xxhash.h REQUIRED NO_CMAKE_FIND_ROOT_PATH)
-target_include_directories(strop_base SYSTEM PUBLIC ${STROP_FMT_INCLUDE} PRIVATE ${STROP_XXHASH_INCLUDE})
+# strop_use_headers(TARGET SCOPE HEADER) finds a library that is used as headers only, so that the host's copy
+# serves a cross build too. There it is searched last, because the host's C library lies in the same folder.
+function(strop_use_headers target scope header)
+  string(MAKE_C_IDENTIFIER "STROP_INCLUDE_${header}" folder)
+  find_path(${folder} ${header} REQUIRED NO_CMAKE_FIND_ROOT_PATH)
+  if(CMAKE_CROSSCOMPILING)
+    target_compile_options(${target} ${scope} "SHELL:-idirafter \"${${folder}}\"")
+  else()
+    target_include_directories(${target} SYSTEM ${scope} ${${folder}})
+  endif()
+endfunction()
+
+strop_use_headers(strop_base PUBLIC fmt/core.h)
+strop_use_headers(strop_base PRIVATE xxhash.h)
 target_link_libraries(strop_base PUBLIC Threads::Threads)
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set_source_files_properties(hash_avx2.cpp PROPERTIES COMPILE_OPTIONS -mavx2)
+endif()

@@ -7,6 +7,9 @@
 
 namespace strop {
 
+/// The first bytes of a `.strop` file. A transfer in text mode would change them.
+inline constexpr std::string_view strop_magic = "\x89STROP\r\n";
+
 enum class FileKind : uint8_t { strop, onnx, other };
 
 /// By content. `onnx` means only that the file begins as one does.

@@ -9,8 +9,8 @@
 
 namespace strop {
 
-/// The whole file, mapped where it can be (a pipe is read). Refuses a missing or unreadable file, or a folder,
-/// with a message that names it.
+/// The whole file, mapped where it can be (a pipe is read). Refuses a missing or unreadable file, or a
+/// folder, with a message that names it.
 Bytes read_file(const std::filesystem::path& path);
 
 enum class Durability : uint8_t {

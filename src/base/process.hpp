@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace strop {
+
+/// User and system time of all threads so far.
+double process_cpu_seconds();
+/// The most resident memory that this program has held.
+int64_t peak_memory_bytes();
+int64_t machine_memory_bytes();
+size_t page_bytes();
+
+/// A small file under /proc or /sys, or nothing where it cannot be read.
+std::string read_system_file(const std::string& path);
+/// The value on the first line of `text` that reads "KEY : value", or nothing.
+std::string system_field(std::string_view text, std::string_view key);
+
+}  // namespace strop
