@@ -33,6 +33,8 @@ struct Target {
   double memory_bytes_per_cycle = 4;
 };
 
+/// Every target that `--target` can name.
+std::vector<Target> known_targets();
 /// `x86-64`, `x86-64-v3`, `x86-64-v4`, `aarch64` or `aarch64:CORE`. Refuses anything else, listing these.
 Target parse_target(std::string_view name);
 /// The name of the plain target for `isa`.
