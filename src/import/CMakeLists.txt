@@ -1,1 +1,4 @@
 strop_component(import USES graph)
+
+find_path(STROP_PROTOZERO_INCLUDE protozero/pbf_reader.hpp REQUIRED)
+target_include_directories(strop_import SYSTEM PRIVATE ${STROP_PROTOZERO_INCLUDE})

@@ -1,0 +1,165 @@
+#include "import/input_shapes.hpp"
+
+#include <algorithm>
+#include <set>
+
+namespace strop::import {
+namespace {
+
+using Dimensions = std::vector<DeclaredDimension>;
+using Sizes = std::vector<Interval>;
+
+std::string text_of(Interval size) {
+  return size.min == size.max ? format("{}", size.min) : format("{}..{}", size.min, size.max);
+}
+
+// `blank` stands for the free dimensions; without it they go by their names.
+std::string text_of(const Dimensions& dimensions, std::string_view blank = "") {
+  std::vector<std::string> parts;
+  for (const DeclaredDimension& dimension : dimensions) {
+    const std::string name = dimension.name.empty() ? "?" : dimension.name;
+    parts.push_back(dimension.size  ? format("{}", *dimension.size)
+                    : blank.empty() ? name
+                                    : std::string(blank));
+  }
+  return parts.empty() ? "scalar" : join(parts, "x");
+}
+
+template <class Names>
+std::string quoted_list(const Names& names) {
+  return names.empty() ? "none" : strop::format("'{}'", join(names, "', '"));
+}
+
+void check_size(Interval size, std::string_view owner) {
+  if (size.min < 0 || size.min > size.max) {
+    refuse(Fault::input, "{} cannot be {}: give a size of 0 or more, or a range with the smaller end first",
+           owner, text_of(size));
+  }
+}
+
+// For each input, the sizes asked of it, or null.
+std::vector<const Sizes*> match_requests(const std::vector<DeclaredPort>& inputs,
+                                         const ShapeRequest& request) {
+  std::vector<std::string> names(inputs.size());
+  std::ranges::transform(inputs, names.begin(), &DeclaredPort::name);
+  std::vector<const Sizes*> matched(inputs.size());
+  for (const auto& [name, sizes] : request.shapes) {
+    if (name.empty() && inputs.size() != 1) {
+      refuse(Fault::input,
+             "a shape without a name needs a model with one input, but this one has {}. Write it as "
+             "--shape NAME:SHAPE",
+             quoted_list(names));
+    }
+    const auto position =
+        name.empty() ? 0 : static_cast<size_t>(std::ranges::find(names, name) - names.begin());
+    if (position == names.size()) {
+      refuse(Fault::input, "there is no input '{}'. The model's inputs: {}", name, quoted_list(names));
+    }
+    if (matched[position] != nullptr && *matched[position] != sizes) {
+      refuse(Fault::input, "input '{}' was given two different shapes. Give it one", names[position]);
+    }
+    matched[position] = &sizes;
+  }
+  return matched;
+}
+
+void check_request(const DeclaredPort& input, const Sizes& sizes) {
+  for (const Interval size : sizes) check_size(size, format("a dimension of input '{}'", input.name));
+  if (!input.shape) return;
+  const Dimensions& declared = *input.shape;
+  if (declared.size() != sizes.size()) {
+    refuse(Fault::input, "input '{}' has {} dimensions ({}), but the shape given for it has {}", input.name,
+           declared.size(), text_of(declared), sizes.size());
+  }
+  for (size_t axis = 0; axis < sizes.size(); ++axis) {
+    const std::optional<int64_t>& fixed = declared[axis].size;
+    if (!fixed || sizes[axis] == Interval{*fixed, *fixed}) continue;
+    refuse(Fault::input,
+           "input '{}' has the shape {}: the file fixes axis {} at {}, but {} was given. Use that size, "
+           "or export the model with the axis free",
+           input.name, text_of(declared), axis, *fixed, text_of(sizes[axis]));
+  }
+}
+
+std::set<std::string> dimension_names(const std::vector<DeclaredPort>& inputs) {
+  std::set<std::string> names;
+  for (const DeclaredPort& input : inputs) {
+    for (const DeclaredDimension& dimension : input.shape.value_or(Dimensions{})) {
+      if (!dimension.size && !dimension.name.empty()) names.insert(dimension.name);
+    }
+  }
+  return names;
+}
+
+// A name that is given several ranges gets what they have in common.
+void narrow_names(std::map<std::string, Interval>& named, const Dimensions& declared, const Sizes& sizes) {
+  for (size_t axis = 0; axis < declared.size(); ++axis) {
+    if (declared[axis].size || declared[axis].name.empty()) continue;
+    Interval& size = named.try_emplace(declared[axis].name, sizes[axis]).first->second;
+    const Interval common{std::max(size.min, sizes[axis].min), std::min(size.max, sizes[axis].max)};
+    if (common.min > common.max) {
+      refuse(Fault::input, "the dimension '{}' was given both {} and {}. It has one size in all inputs",
+             declared[axis].name, text_of(size), text_of(sizes[axis]));
+    }
+    size = common;
+  }
+}
+
+Shape shape_of(const DeclaredPort& input, const Sizes* sizes, const std::map<std::string, Interval>& named) {
+  if (!input.shape && sizes == nullptr) {
+    refuse(Fault::input,
+           "the file gives no shape for input '{0}'. Give it one, such as: --shape {0}:1x3x224x224",
+           input.name);
+  }
+  const Dimensions declared = input.shape ? *input.shape : Dimensions(sizes->size());
+  Shape shape;
+  for (const auto& [fixed, name] : declared) {
+    if (fixed) {
+      shape.emplace_back(*fixed);
+    } else if (!name.empty()) {
+      if (!named.contains(name)) {
+        refuse(Fault::input,
+               "input '{0}' has the free dimension '{1}'. Give it a value or a range: --dim {1}=1",
+               input.name, name);
+      }
+      shape.push_back(Index::symbol(name, named.at(name)));
+    } else {
+      if (sizes == nullptr) {
+        refuse(Fault::input,
+               "input '{0}' has a free dimension at axis {1}. Give it a value or a range: --shape {0}:{2}",
+               input.name, shape.size(), text_of(declared, "1"));
+      }
+      std::string own_name = format("{}[{}]", input.name, shape.size());
+      while (named.contains(own_name)) own_name += '\'';
+      shape.push_back(Index::symbol(std::move(own_name), (*sizes)[shape.size()]));
+    }
+  }
+  return shape;
+}
+
+}  // namespace
+
+std::vector<Shape> input_shapes(const std::vector<DeclaredPort>& inputs, const ShapeRequest& request) {
+  const std::set<std::string> names = dimension_names(inputs);
+  for (const auto& [name, size] : request.dims) {
+    if (!names.contains(name)) {
+      refuse(Fault::input, "no input has a free dimension '{}'. Those with names: {}", name,
+             quoted_list(names));
+    }
+    check_size(size, format("the dimension '{}'", name));
+  }
+
+  const std::vector<const Sizes*> requested = match_requests(inputs, request);
+  std::map<std::string, Interval> named = request.dims;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (requested[i] == nullptr) continue;
+    check_request(inputs[i], *requested[i]);
+    narrow_names(named, inputs[i].shape.value_or(Dimensions{}), *requested[i]);
+  }
+
+  std::vector<Shape> shapes;
+  for (size_t i = 0; i < inputs.size(); ++i) shapes.push_back(shape_of(inputs[i], requested[i], named));
+  return shapes;
+}
+
+}  // namespace strop::import

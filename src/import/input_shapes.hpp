@@ -1,0 +1,13 @@
+#pragma once
+
+#include <vector>
+
+#include "import/import.hpp"
+
+namespace strop::import {
+
+/// The shape of each input, from what the file declares and what the user asked for. A dimension's name
+/// stands for one size across all inputs. A request that does not fit is refused with `Fault::input`.
+std::vector<Shape> input_shapes(const std::vector<DeclaredPort>& inputs, const ShapeRequest& request);
+
+}  // namespace strop::import

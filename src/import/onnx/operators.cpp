@@ -1,0 +1,36 @@
+#include "import/onnx/operators.hpp"
+
+#include <map>
+
+#include "import/onnx/onnx.hpp"
+
+namespace strop::import::onnx {
+namespace {
+
+const std::map<std::string_view, Operator>& table() {
+  static const auto operators = [] {
+    std::map<std::string_view, Operator> all;
+    for (const auto family : {elementwise_operators, matrix_operators, reduction_operators,
+                              reshaping_operators, slicing_operators, value_operators, window_operators}) {
+      for (const Operator& entry : family())
+        ensure(all.emplace(entry.name, entry).second, "an operator is listed twice");
+    }
+    return all;
+  }();
+  return operators;
+}
+
+}  // namespace
+
+const Operator* find_operator(std::string_view name) {
+  const auto found = table().find(name);
+  return found == table().end() ? nullptr : &found->second;
+}
+
+std::vector<std::string> operator_names() {
+  std::vector<std::string> names;
+  for (const auto& [name, entry] : table()) names.emplace_back(name);
+  return names;
+}
+
+}  // namespace strop::import::onnx

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "import/onnx/node.hpp"
+
+namespace strop::import::onnx {
+
+struct Operator {
+  std::string_view name;
+  /// Builds the node's outputs in order, with the meaning that the operator has at the model's opset.
+  Values (*translate)(Node&);
+};
+
+/// Null where there is none.
+const Operator* find_operator(std::string_view name);
+
+// The table's parts, one for each file in operators/.
+std::vector<Operator> elementwise_operators();
+std::vector<Operator> matrix_operators();
+std::vector<Operator> reduction_operators();
+std::vector<Operator> reshaping_operators();
+std::vector<Operator> slicing_operators();
+std::vector<Operator> value_operators();
+std::vector<Operator> window_operators();
+
+}  // namespace strop::import::onnx
