@@ -21,6 +21,7 @@ ENVIRONMENT = {"ORT_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "O
 
 def _strop() -> Opener:
     import strop
+    import strop._compiler  # the package would put this import off until the first compilation
 
     return lambda path, threads: strop.compile(path, threads=threads)
 
