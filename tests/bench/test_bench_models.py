@@ -1,0 +1,21 @@
+from pathlib import Path
+
+import onnx
+import pytest
+
+from bench.machine import count_flops
+from bench.models import ModelFile
+from examples.demo.resnet import resnet18, seeded_weights
+
+
+@pytest.mark.parametrize(("suffix", "size"), [("", (224, 224)), ("@160", (160, 160)), ("@96x128", (96, 128))])
+def test_a_name_carries_its_image_size(suffix, size):
+    file = ModelFile(f"resnet18{suffix}", "dynamo", dynamic=True)
+    assert file.network == "resnet18"
+    assert file.input_shape(4) == (4, 3, *size)
+    assert file.path(Path("models")) == Path(f"models/dynamo-dynamic/resnet18{suffix}.onnx")
+
+
+def test_resnet18_has_its_well_known_count_of_multiply_adds(tmp_path):
+    onnx.save(resnet18(seeded_weights()), tmp_path / "model.onnx")
+    assert count_flops(tmp_path / "model.onnx") == pytest.approx(2 * 1.814e9, rel=1e-3)
