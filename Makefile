@@ -1,0 +1,78 @@
+# Each target installs what it lacks, then builds. docs/building.md describes them.
+
+BUILD = build
+VENV = .venv
+PYTHON = $(firstword $(wildcard /usr/bin/python3) python3)
+BENCH_VENV = .venv-bench
+BENCH_PYTHON = $(BENCH_VENV)/bin/python
+# For the demo. They reach it through the environment, so that a path may hold spaces and quotes.
+MODEL =
+IMAGE =
+LABELS =
+export BUILD VENV PYTHON MODEL IMAGE LABELS
+
+# Checkouts in different folders share their compiled objects.
+export CCACHE_BASEDIR = $(CURDIR)
+export CCACHE_NOHASHDIR = 1
+export HF_HUB_DISABLE_TELEMETRY = 1
+export ORT_DISABLE_TELEMETRY = 1
+
+absolute = $(if $(filter /%,$(1)),$(1),$(CURDIR)/$(1))
+CONFIGURE = cmake -S . -B "$(BUILD)" -G Ninja --log-level=WARNING -DSTROP_BUILD_PYTHON=ON \
+	-DCMAKE_C_COMPILER_LAUNCHER=ccache -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
+	-DPython_EXECUTABLE="$(call absolute,$(VENV))/bin/python" $(CMAKE_ARGS)
+WITH_STROP = PYTHONPATH="$(call absolute,$(BUILD))/python" \
+	STROP_EXECUTABLE="$(call absolute,$(BUILD))/bin/strop"
+PYTEST = $(WITH_STROP) "$(VENV)/bin/python" -m pytest -ra
+
+.PHONY: all configure demo build-tests test test-install lint format bench clean
+.NOTPARALLEL:
+
+all: configure
+	cmake --build "$(BUILD)"
+
+configure:
+	@scripts/install-packages build
+	@scripts/install-requirements "$(VENV)" build
+	$(CONFIGURE)
+
+demo: configure
+	@scripts/install-requirements "$(VENV)" demo
+	cmake --build "$(BUILD)" --target bin/strop
+	@PYTHONPATH=examples "$(VENV)/bin/python" -m demo --strop "$(BUILD)/bin/strop" --folder "$(BUILD)/demo" \
+		$${MODEL:+"--model=$$MODEL"} $${IMAGE:+"--image=$$IMAGE"} $${LABELS:+"--labels=$$LABELS"}
+
+build-tests:
+	@scripts/install-packages build test
+	@scripts/install-requirements "$(VENV)" build test
+	$(CONFIGURE) -DSTROP_BUILD_TESTS=ON -DSTROP_WARNINGS_AS_ERRORS=ON
+	cmake --build "$(BUILD)"
+
+test: build-tests
+	ctest --test-dir "$(BUILD)" --output-on-failure --no-tests=error
+	$(PYTEST) tests --ignore=tests/install
+
+test-install:
+	@scripts/install-packages build test
+	@scripts/install-requirements "$(VENV)" test
+	"$(VENV)/bin/python" -m pytest -ra tests/install
+
+lint: build-tests
+	@scripts/install-packages lint
+	@scripts/install-requirements "$(VENV)" lint
+	scripts/lint $(FILES)
+
+format:
+	@scripts/install-packages build lint
+	@scripts/install-requirements "$(VENV)" lint
+	scripts/lint --fix $(FILES)
+
+bench: all
+ifeq ($(BENCH_PYTHON),$(BENCH_VENV)/bin/python)
+	@scripts/install-requirements "$(BENCH_VENV)" bench openvino
+	@scripts/install-requirements "$(BENCH_VENV)" tvm || echo "Apache TVM did not install, and is left out."
+endif
+	$(WITH_STROP) "$(BENCH_PYTHON)" -m bench --build-dir "$(BUILD)" $(BENCH_ARGS)
+
+clean:
+	rm -rf "$(BUILD)"
