@@ -11,7 +11,8 @@ namespace strop::artifact {
 inline constexpr uint32_t format_version = 1;
 
 /// Writes a `.strop` file. Equal segments are stored once.
-void save(const Artifact& artifact, const std::filesystem::path& path, Durability durability = Durability::synced);
+void save(const Artifact& artifact, const std::filesystem::path& path,
+          Durability durability = Durability::synced);
 
 /// Checks every byte of a `.strop` file against its hashes, and the plan against itself. The result's code
 /// and segments point into `contents`. `name` stands for the file in messages.

@@ -1,0 +1,129 @@
+#include <plan_generated.h>
+
+#include "artifact/plan.hpp"
+#include "artifact/validate.hpp"
+
+namespace strop::artifact {
+namespace {
+
+using schema::Operation;
+using Symbols = std::vector<Index>;
+
+Index combine(Operation operation, const Index& a, const Index& b) {
+  switch (operation) {
+    case Operation::add: return a + b;
+    case Operation::multiply: return a * b;
+    case Operation::quotient:
+    case Operation::remainder:
+      if (b.bounds().max < 0) refuse_plan("an expression divides by a negative number");
+      return operation == Operation::quotient ? a / b : a % b;
+    case Operation::minimum: return min(a, b);
+    case Operation::maximum: return max(a, b);
+    case Operation::constant:
+    case Operation::symbol: break;
+  }
+  refuse_plan("an expression has an unknown operation");
+}
+
+template <class Item>
+const Item& numbered(const std::vector<Item>& items, uint64_t number, std::string_view what) {
+  if (number >= items.size()) refuse_plan(format("there is no {} {}", what, number));
+  return items[number];
+}
+
+Index decode(const schema::Expression& expression, const Symbols& symbols) {
+  std::vector<Index> stack;
+  for (const schema::Instruction* instruction : *expression.instructions()) {
+    if (instruction->operation() == Operation::constant) {
+      stack.emplace_back(instruction->operand());
+    } else if (instruction->operation() == Operation::symbol) {
+      stack.push_back(numbered(symbols, static_cast<uint64_t>(instruction->operand()), "symbol"));
+    } else {
+      if (stack.size() < 2) refuse_plan("an expression lacks an operand");
+      const Index last = stack.back();
+      stack.pop_back();
+      stack.back() = combine(instruction->operation(), stack.back(), last);
+    }
+  }
+  if (stack.size() != 1) refuse_plan("an expression does not give one value");
+  return stack.back();
+}
+
+Index decode(const schema::Symbol& symbol) {
+  if (symbol.least() > symbol.greatest()) refuse_plan("a symbol has no possible value");
+  return Index::symbol(symbol.name()->str(), {symbol.least(), symbol.greatest()});
+}
+
+Port decode(const schema::Port& stored, const Symbols& symbols) {
+  Port port{stored.name()->str(), {static_cast<DType>(stored.dtype()), {}}};
+  for (const schema::Expression* extent : *stored.shape())
+    port.type.shape.push_back(decode(*extent, symbols));
+  return port;
+}
+
+Launch decode(const schema::Launch& stored, const Symbols& symbols) {
+  Launch launch{.name = stored.name()->str(),
+                .kernel = stored.kernel(),
+                .tasks = decode(*stored.tasks(), symbols),
+                .generator = stored.generator()->str(),
+                .configuration = stored.configuration()->str()};
+  for (const schema::Argument* argument : *stored.arguments()) {
+    launch.arguments.push_back({static_cast<Space>(argument->space()), argument->index(), argument->offset(),
+                                argument->bytes(), argument->written()});
+  }
+  for (const flatbuffers::String* node : *stored.nodes()) launch.nodes.push_back(node->str());
+  return launch;
+}
+
+Program decode(const schema::Program& stored, const Symbols& symbols, const std::vector<Bytes>& blocks) {
+  Program program{.target = stored.target()->str(),
+                  .isa = static_cast<Isa>(stored.isa()),
+                  .code = numbered(blocks, stored.code(), "block"),
+                  .arena_bytes = stored.arena_bytes()};
+  for (const schema::Kernel* kernel : *stored.kernels()) {
+    program.kernels.push_back({kernel->entry(), kernel->instruction_bytes(), kernel->scratch_bytes()});
+  }
+  for (const schema::Launch* launch : *stored.launches())
+    program.launches.push_back(decode(*launch, symbols));
+  return program;
+}
+
+const schema::Plan& verified(const Bytes& plan) {
+  if (plan.size() >= FLATBUFFERS_MAX_BUFFER_SIZE) refuse_plan("it is too large");
+  constexpr flatbuffers::uoffset_t most_depth = 64;
+  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(plan.data()), plan.size(), most_depth,
+                                 static_cast<flatbuffers::uoffset_t>(plan.size()));
+  if (!schema::VerifyPlanBuffer(verifier)) refuse_plan("it is not a well-formed FlatBuffer");
+  return *schema::GetPlan(plan.data());
+}
+
+}  // namespace
+
+Artifact decode_plan(const Bytes& plan, const BlockReader& read_blocks) {
+  const schema::Plan& stored = verified(plan);
+  std::vector<Block> listed;
+  for (const schema::Block* block : *stored.blocks()) {
+    listed.push_back({block->offset(), block->bytes(), {block->hash_low(), block->hash_high()}});
+  }
+  const std::vector<Bytes> blocks = read_blocks(listed);
+
+  Artifact artifact;
+  for (const schema::Symbol* symbol : *stored.symbols()) artifact.symbols.push_back(decode(*symbol));
+  for (const schema::Port* port : *stored.inputs())
+    artifact.inputs.push_back(decode(*port, artifact.symbols));
+  for (const schema::Port* port : *stored.outputs())
+    artifact.outputs.push_back(decode(*port, artifact.symbols));
+  for (const schema::Program* program : *stored.programs()) {
+    if (program->isa() < isa_count) artifact.programs.push_back(decode(*program, artifact.symbols, blocks));
+  }
+  if (artifact.programs.empty() && stored.programs()->size() > 0) {
+    refuse(Fault::device,
+           "its code is for the target '{}', which this version of Strop does not know. Upgrade Strop",
+           stored.programs()->Get(0)->target()->str());
+  }
+  for (const uint32_t block : *stored.segments())
+    artifact.segments.push_back(numbered(blocks, block, "block"));
+  return artifact;
+}
+
+}  // namespace strop::artifact
