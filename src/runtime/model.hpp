@@ -34,6 +34,7 @@ class Model {
 
   [[nodiscard]] const artifact::Artifact& artifact() const;
   [[nodiscard]] const artifact::Program& program() const;
+  [[nodiscard]] const std::string& name() const;
   [[nodiscard]] const std::string& device() const;
   [[nodiscard]] int threads() const;
 
@@ -55,6 +56,7 @@ class Context {
   Context& operator=(const Context&) = delete;
 
   /// Checks the tensors, which are in the model's order, and returns when the outputs are written.
+  /// An output may share memory with an input, but not with another output.
   void run(std::span<const TensorView> inputs, std::span<const TensorView> outputs);
   /// The same on one thread, adding each launch's seconds to its element of `seconds`.
   void run_timed(std::span<const TensorView> inputs, std::span<const TensorView> outputs,

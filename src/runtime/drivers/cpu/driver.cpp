@@ -1,0 +1,118 @@
+#include "runtime/drivers/cpu/driver.hpp"
+
+#include <algorithm>
+#include <chrono>
+
+#include "base/arithmetic.hpp"
+#include "base/processors.hpp"
+#include "runtime/drivers/cpu/crew.hpp"
+#include "runtime/drivers/cpu/thread_pool.hpp"
+#include "runtime/shapes.hpp"
+#include "target/host.hpp"
+
+namespace strop::runtime::cpu {
+namespace {
+
+using artifact::Space;
+
+// Whole pages, because a processor prefetches within a page and would take a neighbour's lines.
+size_t scratch_stride_of(const artifact::Program& program) {
+  constexpr int64_t page = 4096;
+  int64_t bytes = 0;
+  for (const artifact::Kernel& kernel : program.kernels) bytes = std::max(bytes, kernel.scratch_bytes);
+  return static_cast<size_t>(round_up(bytes, page));
+}
+
+}  // namespace
+
+const artifact::Program& choose_program(const artifact::Artifact& artifact) {
+  const Target host = host_core();
+  const auto merit = [&](const artifact::Program& program) {
+    return std::tuple(program.isa, program.target == host.name, program.target == to_string(program.isa));
+  };
+  const artifact::Program* best = nullptr;
+  std::vector<std::string> targets;
+  for (const artifact::Program& program : artifact.programs) {
+    if (host_runs(program.isa) && (best == nullptr || merit(program) > merit(*best))) best = &program;
+    targets.push_back(program.target);
+  }
+  if (best != nullptr) return *best;
+  refuse(Fault::device,
+         "it has code for {}, which this processor ({}) cannot run. Compile it again with --target {}",
+         targets.empty() ? "no target" : join(targets, " and "), host_name(), host.name);
+}
+
+int choose_threads(int requested) {
+  if (requested < 0 || requested > most_threads) {
+    refuse(Fault::input, "threads must be from 1 to {}, or 0 for the default, but it is {}", most_threads,
+           requested);
+  }
+  return requested == 0 ? std::min(processor_count(), most_threads) : requested;
+}
+
+Execution::Execution(const artifact::Artifact& artifact, const artifact::Program& program, const Bytes& code,
+                     int threads)
+    : artifact_(artifact),
+      program_(program),
+      threads_(threads),
+      arena_(Bytes::allocate(static_cast<size_t>(program.arena_bytes))),
+      scratch_stride_(scratch_stride_of(program)),
+      scratch_(Bytes::allocate(scratch_stride_ * static_cast<size_t>(threads))),
+      symbols_(artifact.symbols.size()) {
+  for (const artifact::Launch& launch : program.launches) {
+    for (const artifact::Argument& argument : launch.arguments) {
+      if (argument.space == Space::input || argument.space == Space::output) {
+        port_uses_.push_back({buffers_.size(), argument.space, argument.index});
+      }
+      buffers_.push_back(fixed_address(argument));
+    }
+  }
+  void* const* buffers = buffers_.data();
+  for (const artifact::Launch& launch : program.launches) {
+    std::byte* entry = code.writable() + program.kernels[launch.kernel].entry;
+    steps_.push_back({reinterpret_cast<artifact::KernelFunction>(entry), buffers});
+    buffers += launch.arguments.size();
+  }
+  prepare_threads(threads);
+}
+
+void* Execution::fixed_address(const artifact::Argument& argument) const {
+  switch (argument.space) {
+    case Space::arena: return arena_.writable() + argument.offset;
+    case Space::segment: return artifact_.segments[argument.index].writable();
+    case Space::input:
+    case Space::output: break;
+  }
+  return nullptr;
+}
+
+void Execution::set_symbols(std::span<const int64_t> values) {
+  if (has_task_counts_ && std::ranges::equal(values, symbols_)) return;
+  has_task_counts_ = false;
+  std::ranges::copy(values, symbols_.begin());
+  for (size_t i = 0; i < steps_.size(); ++i)
+    steps_[i].tasks = value_of(program_.launches[i].tasks, artifact_, values);
+  has_task_counts_ = true;
+}
+
+void Execution::set_ports(std::span<void* const> inputs, std::span<void* const> outputs) {
+  for (const PortUse& use : port_uses_)
+    buffers_[use.buffer] = (use.space == Space::input ? inputs : outputs)[use.index];
+}
+
+Job Execution::job(std::span<const Step> steps) const {
+  return {steps, symbols_.data(), scratch_.writable(), scratch_stride_};
+}
+
+void Execution::run() { run_job(job(steps_), threads_); }
+
+void Execution::run_timed(std::span<double> seconds) {
+  ensure(seconds.size() == steps_.size(), "a timed run needs one number for each launch");
+  for (size_t i = 0; i < steps_.size(); ++i) {
+    const auto start = std::chrono::steady_clock::now();
+    run_job(job({&steps_[i], 1}), 1);
+    seconds[i] += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  }
+}
+
+}  // namespace strop::runtime::cpu

@@ -1,0 +1,108 @@
+#include "runtime/model.hpp"
+
+#include "artifact/validate.hpp"
+#include "base/executable_memory.hpp"
+#include "runtime/devices.hpp"
+#include "runtime/drivers/cpu/driver.hpp"
+#include "runtime/shapes.hpp"
+#include "runtime/staging.hpp"
+
+namespace strop::runtime {
+namespace {
+
+// Calls `body`, and begins any refusal with the model's name.
+template <class Body>
+void on_behalf_of(const std::string& name, const Body& body) {
+  try {
+    body();
+  } catch (const Error& error) {
+    refuse(error.fault(), "{}: {}", name, error.what());
+  }
+}
+
+}  // namespace
+
+struct Model::State {
+  artifact::Artifact artifact;
+  std::string name;
+  std::string device;
+  int threads = 1;
+  const artifact::Program* program = nullptr;
+  Bytes code;
+};
+
+Model::Model(artifact::Artifact artifact, const LoadOptions& options, std::string name)
+    : state_(std::make_unique<State>(State{.artifact = std::move(artifact),
+                                           .name = std::move(name),
+                                           .device = find_device(options.device).id,
+                                           .threads = cpu::choose_threads(options.threads)})) {
+  on_behalf_of(state_->name, [&] {
+    validate(state_->artifact);
+    state_->program = &cpu::choose_program(state_->artifact);
+    state_->code = map_executable(state_->program->code.span());
+  });
+}
+
+Model::~Model() = default;
+
+const artifact::Artifact& Model::artifact() const { return state_->artifact; }
+const artifact::Program& Model::program() const { return *state_->program; }
+const std::string& Model::name() const { return state_->name; }
+const std::string& Model::device() const { return state_->device; }
+int Model::threads() const { return state_->threads; }
+
+std::vector<Extents> Model::output_shapes(std::span<const TensorView> inputs) const {
+  std::vector<Extents> shapes;
+  on_behalf_of(name(), [&] {
+    std::vector<int64_t> symbols(artifact().symbols.size());
+    bind_symbols(artifact(), inputs, symbols);
+    for (const artifact::Port& output : artifact().outputs) {
+      Extents& shape = shapes.emplace_back(output.type.shape.size());
+      for (size_t axis = 0; axis < shape.size(); ++axis)
+        shape[axis] = output_extent(artifact(), output, axis, symbols);
+    }
+  });
+  return shapes;
+}
+
+struct Context::State {
+  explicit State(std::shared_ptr<const Model> shared)
+      : model(std::move(shared)),
+        symbols(model->artifact().symbols.size()),
+        staging(model->artifact()),
+        execution(model->artifact(), model->program(), model->state_->code, model->threads()) {}
+
+  void prepare(std::span<const TensorView> inputs, std::span<const TensorView> outputs) {
+    on_behalf_of(model->name(), [&] {
+      bind_symbols(model->artifact(), inputs, symbols);
+      check_outputs(model->artifact(), outputs, symbols);
+      staging.before_run(inputs, outputs);
+      execution.set_symbols(symbols);
+      execution.set_ports(staging.inputs(), staging.outputs());
+    });
+  }
+
+  std::shared_ptr<const Model> model;
+  std::vector<int64_t> symbols;
+  Staging staging;
+  cpu::Execution execution;
+};
+
+Context::Context(std::shared_ptr<const Model> model) : state_(std::make_unique<State>(std::move(model))) {}
+
+Context::~Context() = default;
+
+void Context::run(std::span<const TensorView> inputs, std::span<const TensorView> outputs) {
+  state_->prepare(inputs, outputs);
+  state_->execution.run();
+  state_->staging.after_run(outputs);
+}
+
+void Context::run_timed(std::span<const TensorView> inputs, std::span<const TensorView> outputs,
+                        std::span<double> seconds) {
+  state_->prepare(inputs, outputs);
+  state_->execution.run_timed(seconds);
+  state_->staging.after_run(outputs);
+}
+
+}  // namespace strop::runtime
