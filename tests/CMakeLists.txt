@@ -1,0 +1,49 @@
+# One executable, NAME_test, for each folder that holds *_test.cpp. The target `strop_tests` builds them all.
+find_package(GTest CONFIG REQUIRED)
+find_package(rapidcheck CONFIG REQUIRED)
+
+add_subdirectory(runner)
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+add_library(strop_test_support STATIC ${support_sources})
+strop_compile_options(strop_test_support)
+target_include_directories(strop_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(strop_test_support PUBLIC strop::runtime GTest::gmock rapidcheck)
+set_source_files_properties(support/execute.cpp PROPERTIES COMPILE_DEFINITIONS "${strop_runner_definitions}")
+
+add_custom_target(strop_tests)
+set(runtime_folders base target artifact runtime)
+set(folders_that_emulate runtime generate emit compile)
+
+file(GLOB test_sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS */*_test.cpp)
+list(TRANSFORM test_sources REPLACE "/.*" "" OUTPUT_VARIABLE folders)
+list(REMOVE_DUPLICATES folders)
+
+foreach(folder IN LISTS folders)
+  if(STROP_RUNTIME_ONLY AND NOT folder IN_LIST runtime_folders)
+    continue()
+  endif()
+  set(test ${folder}_test)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  add_executable(${test} ${sources})
+  strop_compile_options(${test})
+  # The code under test is in the libraries. Optimising the tests' own templates would double their build time.
+  target_compile_options(${test} PRIVATE -O0)
+  target_link_libraries(${test} PRIVATE strop_test_support GTest::gmock_main)
+  if(NOT folder IN_LIST runtime_folders)
+    target_link_libraries(${test} PRIVATE strop::compiler)
+  endif()
+  if(folder IN_LIST folders_that_emulate)
+    add_dependencies(${test} strop_runners)
+  endif()
+  add_dependencies(strop_tests ${test})
+
+  add_test(NAME ${folder} COMMAND ${test} --gtest_output=xml:${CMAKE_CURRENT_BINARY_DIR}/reports/${folder}.xml)
+  set_tests_properties(${folder} PROPERTIES TIMEOUT 900
+                       ENVIRONMENT "STROP_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache")
+endforeach()
+
+# ctest hides the output of an executable that passes, and with it the tests that were skipped.
+set(list_skips "\\\"${CMAKE_COMMAND}\\\" -P \\\"${CMAKE_CURRENT_BINARY_DIR}/list_skips.cmake\\\"")
+configure_file(list_skips.cmake list_skips.cmake COPYONLY)
+file(WRITE ${PROJECT_BINARY_DIR}/CTestCustom.cmake "set(CTEST_CUSTOM_POST_TEST \"${list_skips}\")\n")
