@@ -38,7 +38,8 @@ struct KernelText {
 /// The kernel IR of each launch, for one target.
 std::vector<KernelText> show_ir(const import::Source& source, const Options& options, const Target& target);
 /// The LLVM IR of each launch, which is what "source" means on a CPU.
-std::vector<KernelText> show_source(const import::Source& source, const Options& options, const Target& target);
+std::vector<KernelText> show_source(const import::Source& source, const Options& options,
+                                    const Target& target);
 /// The disassembled machine code of each launch.
 std::vector<KernelText> show_assembly(const artifact::Program& program);
 

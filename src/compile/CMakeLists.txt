@@ -1,0 +1,1 @@
+strop_component(compile USES artifact import generate emit)

@@ -1,0 +1,102 @@
+#include "compile/cache.hpp"
+
+#include <algorithm>
+
+#include "artifact/file.hpp"
+#include "base/build_id.hpp"
+#include "base/hash.hpp"
+
+namespace strop::compile {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr uintmax_t cache_limit = uintmax_t{4} << 30U;
+constexpr std::string_view extension = ".strop";
+
+std::optional<Hash> key_of(const import::Source& source, const Options& options) {
+  std::string key;
+  // With its length, so that no two lists of parts read alike.
+  const auto add = [&](std::string_view part) { key += format("{}:{}", part.size(), part); };
+  const auto add_range = [&](Interval range) { add(format("{}..{}", range.min, range.max)); };
+
+  // The simplifier and the file format are in the runtime library, and the rest is in this one.
+  for (const void* address :
+       {reinterpret_cast<const void*>(&key_of), reinterpret_cast<const void*>(&hash_of)}) {
+    const std::optional<std::string> build = build_id_at(address);
+    if (!build) return std::nullopt;
+    add(*build);
+  }
+  add(to_string(hash_of(source.contents.span())));
+  for (const fs::path& file : import::describe(source).external_files)
+    add(to_string(hash_of(read_file(file).span())));
+  for (const Target& target : options.targets) add(fingerprint(target));
+  for (const auto& [name, shape] : options.shapes.shapes) {
+    add("shape " + name);
+    std::ranges::for_each(shape, add_range);
+  }
+  for (const auto& [name, range] : options.shapes.dims) {
+    add("dim " + name);
+    add_range(range);
+  }
+  return hash_of(std::as_bytes(std::span(key)));
+}
+
+}  // namespace
+
+CacheEntry::CacheEntry(const import::Source& source, const Options& options) {
+  if (!options.use_cache) return;
+  try {
+    if (const auto key = key_of(source, options))
+      path_ = cache_folder() / "models" / format("{}{}", *key, extension);
+  } catch (const Error&) {
+    path_.reset();  // whatever is wrong with the model, importing it says so best
+  }
+}
+
+std::optional<artifact::Artifact> CacheEntry::read() const {
+  if (!path_) return std::nullopt;
+  try {
+    artifact::Artifact artifact = artifact::parse(read_file(*path_), path_->string());
+    std::error_code ignored;
+    fs::last_write_time(*path_, fs::file_time_type::clock::now(), ignored);
+    return artifact;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+void CacheEntry::write(const artifact::Artifact& artifact) const {
+  if (!path_) return;
+  const fs::path folder = path_->parent_path();
+  std::error_code ignored;
+  // Entries are machine code that will be run, so nobody else may put one here.
+  if (fs::create_directories(folder, ignored)) fs::permissions(folder, fs::perms::owner_all, ignored);
+  try {
+    artifact::save(artifact, *path_, Durability::unsynced);
+  } catch (const Error&) {
+    return;
+  }
+  trim_cache(folder, cache_limit);
+}
+
+void trim_cache(const fs::path& folder, uintmax_t limit) {
+  std::vector<std::tuple<fs::file_time_type, uintmax_t, fs::path>> entries;
+  std::error_code failure;
+  for (fs::directory_iterator entry(folder, failure), end; !failure && entry != end;
+       entry.increment(failure)) {
+    std::error_code vanished;
+    const uintmax_t size = entry->file_size(vanished);
+    if (!vanished && entry->path().extension() == extension) {
+      entries.emplace_back(entry->last_write_time(vanished), size, entry->path());
+    }
+  }
+  std::ranges::sort(entries, std::greater{});
+  uintmax_t held = 0;
+  for (const auto& [used, size, path] : entries) {
+    if (held > 0 && held + size > limit) fs::remove(path, failure);
+    held += size;
+  }
+}
+
+}  // namespace strop::compile

@@ -1,0 +1,48 @@
+// What `strop inspect` prints of each stage.
+#include "compile/compile.hpp"
+#include "compile/stages.hpp"
+#include "emit/cpu_code.hpp"
+
+namespace strop::compile {
+namespace {
+
+std::vector<KernelText> show_kernels(const import::Source& source, const Options& options,
+                                     const Target& target,
+                                     const std::function<std::string(const kernel::Kernel&)>& print) {
+  const graph::FusedGraph fused = optimise(import::import_model(source, options.shapes));
+  std::vector<KernelText> texts;
+  for (const Step& step : generate_steps(fused, target, best_estimate)) {
+    texts.push_back({step.launch.name, print(step.generated.kernel)});
+  }
+  return texts;
+}
+
+}  // namespace
+
+std::string show_graph(const import::Source& source, const Options& options) {
+  return to_string(optimise(import::import_model(source, options.shapes)));
+}
+
+std::vector<KernelText> show_ir(const import::Source& source, const Options& options, const Target& target) {
+  return show_kernels(source, options, target,
+                      [](const kernel::Kernel& kernel) { return to_string(kernel); });
+}
+
+std::vector<KernelText> show_source(const import::Source& source, const Options& options,
+                                    const Target& target) {
+  return show_kernels(source, options, target,
+                      [&](const kernel::Kernel& kernel) { return emit::llvm_source(kernel, target); });
+}
+
+std::vector<KernelText> show_assembly(const artifact::Program& program) {
+  std::vector<KernelText> texts;
+  for (const artifact::Launch& launch : program.launches) {
+    const artifact::Kernel& kernel = program.kernels.at(launch.kernel);
+    const auto entry = static_cast<size_t>(kernel.entry);
+    const Bytes instructions = program.code.slice(entry, static_cast<size_t>(kernel.instruction_bytes));
+    texts.push_back({launch.name, emit::disassemble(instructions.span(), entry, program.isa)});
+  }
+  return texts;
+}
+
+}  // namespace strop::compile

@@ -1,0 +1,105 @@
+#pragma once
+
+#include <llvm/IR/IRBuilder.h>
+
+#include <vector>
+
+#include "base/error.hpp"
+#include "kernel/ir.hpp"
+#include "target/target.hpp"
+
+namespace strop::emit {
+
+/// The kernel IR's arithmetic in LLVM's terms, using nothing that a target would turn into a library call.
+/// It is a header so that LLVM's slow headers are compiled once, with `lower.cpp`.
+class Arithmetic {
+ public:
+  using Operands = std::vector<llvm::Value*>;
+
+  Arithmetic(llvm::IRBuilder<>& builder, const Target& target) : b_(builder), target_(target) {}
+
+  /// `dtype` is the last operand's type.
+  llvm::Value* apply(ScalarOp op, DType dtype, const Operands& x) {
+    const bool real = is_float(dtype);
+    const bool is_signed = is_signed_integer(dtype);
+    switch (op) {
+      case ScalarOp::add: return real ? b_.CreateFAdd(x[0], x[1]) : b_.CreateAdd(x[0], x[1]);
+      case ScalarOp::subtract: return real ? b_.CreateFSub(x[0], x[1]) : b_.CreateSub(x[0], x[1]);
+      case ScalarOp::multiply: return real ? b_.CreateFMul(x[0], x[1]) : b_.CreateMul(x[0], x[1]);
+      case ScalarOp::negate: return real ? b_.CreateFNeg(x[0]) : b_.CreateNeg(x[0]);
+      case ScalarOp::min:
+      case ScalarOp::max:
+        if (real) return real_extreme(op, x[0], x[1]);
+        return b_.CreateSelect(less(dtype, x[0], x[1]), x[op == ScalarOp::min ? 0 : 1],
+                               x[op == ScalarOp::min ? 1 : 0]);
+      case ScalarOp::abs:
+        if (real) return b_.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, x[0]);
+        return is_signed ? b_.CreateBinaryIntrinsic(llvm::Intrinsic::abs, x[0], b_.getFalse()) : x[0];
+      case ScalarOp::divide:
+        ensure(real, "an integer division reached the emitter");
+        return b_.CreateFDiv(x[0], x[1]);
+      case ScalarOp::sqrt: return b_.CreateUnaryIntrinsic(llvm::Intrinsic::sqrt, x[0]);
+      case ScalarOp::less: return less(dtype, x[0], x[1]);
+      case ScalarOp::select: return b_.CreateSelect(x[0], x[1], x[2]);
+      case ScalarOp::cast:
+      case ScalarOp::exp:
+      case ScalarOp::tanh:
+      case ScalarOp::erf:
+      case ScalarOp::sigmoid: break;
+    }
+    bug("an operation reached the emitter unexpanded");
+  }
+
+  llvm::Value* apply(kernel::Primitive op, llvm::Type* result, const Operands& x) {
+    switch (op) {
+      case kernel::Primitive::multiply_add:
+        if (target_.has_fma) return b_.CreateIntrinsic(llvm::Intrinsic::fma, {result}, x);
+        return b_.CreateFAdd(x[2], b_.CreateFMul(x[0], x[1]));
+      case kernel::Primitive::shift_left: return b_.CreateShl(x[0], x[1]);
+      case kernel::Primitive::reinterpret: return b_.CreateBitCast(x[0], result);
+    }
+    bug("unknown primitive");
+  }
+
+  llvm::Value* cast(llvm::Value* x, DType from, DType to, llvm::Type* result) {
+    if (to == DType::boolean) {
+      llvm::Value* zero = llvm::Constant::getNullValue(x->getType());
+      return is_float(from) ? b_.CreateFCmpUNE(x, zero) : b_.CreateICmpNE(x, zero);
+    }
+    if (is_float(from) && is_float(to)) return b_.CreateFPCast(x, result);
+    if (is_float(from)) {
+      const auto saturating =
+          is_signed_integer(to) ? llvm::Intrinsic::fptosi_sat : llvm::Intrinsic::fptoui_sat;
+      return b_.CreateIntrinsic(saturating, {result, x->getType()}, {x});
+    }
+    if (is_float(to))
+      return is_signed_integer(from) ? b_.CreateSIToFP(x, result) : b_.CreateUIToFP(x, result);
+    return b_.CreateIntCast(x, result, is_signed_integer(from));
+  }
+
+ private:
+  llvm::Value* less(DType dtype, llvm::Value* x, llvm::Value* y) {
+    if (is_float(dtype)) return b_.CreateFCmpOLT(x, y);
+    return is_signed_integer(dtype) ? b_.CreateICmpSLT(x, y) : b_.CreateICmpULT(x, y);
+  }
+
+  // x86's minimum and maximum give their second operand when either is NaN. That is enough where the first is
+  // a constant, as in every activation. Otherwise a NaN in the first sets all the bits of the result.
+  llvm::Value* real_extreme(ScalarOp op, llvm::Value* x, llvm::Value* y) {
+    if (target_.isa == Isa::aarch64)
+      return op == ScalarOp::min ? b_.CreateMinimum(x, y) : b_.CreateMaximum(x, y);
+    if (llvm::isa<llvm::Constant>(y)) std::swap(x, y);
+    llvm::Value* extreme =
+        b_.CreateSelect(op == ScalarOp::min ? b_.CreateFCmpOLT(x, y) : b_.CreateFCmpOGT(x, y), x, y);
+    llvm::Type* bits = x->getType()->getWithNewType(b_.getIntNTy(x->getType()->getScalarSizeInBits()));
+    llvm::Value* not_a_number = b_.CreateSExt(b_.CreateFCmpUNO(x, x), bits);
+    if (auto* known = llvm::dyn_cast<llvm::Constant>(not_a_number); known && known->isNullValue())
+      return extreme;
+    return b_.CreateBitCast(b_.CreateOr(b_.CreateBitCast(extreme, bits), not_a_number), x->getType());
+  }
+
+  llvm::IRBuilder<>& b_;
+  const Target& target_;
+};
+
+}  // namespace strop::emit

@@ -1,0 +1,1 @@
+strop_component(generate USES graph kernel)

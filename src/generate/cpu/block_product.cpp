@@ -1,0 +1,202 @@
+#include "generate/cpu/block_product.hpp"
+
+#include <bit>
+
+#include "base/arithmetic.hpp"
+
+namespace strop::generate::cpu {
+namespace {
+
+constexpr int64_t floats_per_line = 16;
+// Added to the distance that weights are fetched ahead, to cover the latency of memory.
+constexpr int64_t prefetch_slack = 2048;
+constexpr int unrolled_steps = 4;
+constexpr int longest_unrolled_loop = 9;
+
+// Loops that continue one another in memory become one, as the taps and channels of a row of a window do.
+std::vector<DepthLoop> merged(const std::vector<DepthLoop>& loops) {
+  std::vector<DepthLoop> result;
+  for (const DepthLoop& loop : loops) {
+    if (loop.extent == 1) continue;
+    if (!result.empty() && result.back().stride == loop.extent * loop.stride) {
+      result.back() = {result.back().extent * loop.extent, loop.stride};
+    } else {
+      result.push_back(loop);
+    }
+  }
+  if (result.empty()) result.push_back({1, 0});
+  return result;
+}
+
+// While step `k` of a tile is computed, the weights at `from + k × pace` are fetched.
+struct Stream {
+  Index from;
+  int64_t pace = 0;
+};
+
+// One tile of results, summed in registers over the whole depth.
+class Tile {
+ public:
+  Tile(Builder& b, const LeftMatrix& left, const RightPanels& right, int lanes, const Index& row,
+       TileShape shape)
+      : b_(b), left_(left), right_(right), lanes_(lanes), shape_(shape) {
+    for (int r = 0; r < shape.rows; ++r) {
+      row_offsets_.push_back(left.offset(row + r));
+      for (int v = 0; v < shape.vectors; ++v) totals_.push_back(b.declare(b.literal({DType::f32, lanes}, 0)));
+    }
+  }
+
+  void accumulate(const Index& panel, const Stream& stream) {
+    std::vector<DepthLoop> loops = merged(left_.depth);
+    const DepthLoop inner = loops.back();
+    loops.pop_back();
+    Shape extents;
+    Shape strides;
+    for (const DepthLoop& loop : loops) {
+      extents.push_back(loop.extent);
+      strides.push_back(loop.stride);
+    }
+    const bool is_short = inner.extent.is_constant() && inner.extent.value() <= longest_unrolled_loop;
+    const int unrolled = is_short ? static_cast<int>(inner.extent.value()) : unrolled_steps;
+
+    loop_nest(b_, extents, [&](const Coordinates& outer) {
+      for_pieces(b_, inner.extent, unrolled, [&](const Index& first, int steps) {
+        const Index k = flatten(outer, extents) * inner.extent + first;
+        for (int i = 0; i < steps; ++i) {
+          for (int64_t ahead = round_up(i * stream.pace, floats_per_line); ahead < (i + 1) * stream.pace;
+               ahead += floats_per_line) {
+            b_.prefetch(right_.buffer, stream.from + k * stream.pace + ahead, kernel::CacheLevel::l2);
+          }
+          step(graph::offset_of(outer, strides) + (first + i) * inner.stride,
+               panel + (k + i) * shape_.vectors * lanes_);
+        }
+      });
+    });
+  }
+
+  [[nodiscard]] kernel::Register total(int row, int vector) const {
+    return totals_[static_cast<size_t>(row) * static_cast<size_t>(shape_.vectors) +
+                   static_cast<size_t>(vector)];
+  }
+
+ private:
+  // The shorter side of the tile is held in registers while the longer one passes through a single register.
+  void step(const Index& left_offset, const Index& right_offset) {
+    const auto element = [&](int r) {
+      return b_.splat(b_.load(left_.buffer, row_offsets_[static_cast<size_t>(r)] + left_offset, 1), lanes_);
+    };
+    const auto weights = [&](int v) { return b_.load(right_.buffer, right_offset + v * lanes_, lanes_); };
+    const bool holds_weights = shape_.vectors <= shape_.rows;
+
+    std::vector<Value> held(static_cast<size_t>(std::min(shape_.rows, shape_.vectors)));
+    for (int i = 0; Value& value : held) value = holds_weights ? weights(i++) : element(i++);
+    for (int j = 0; j < std::max(shape_.rows, shape_.vectors); ++j) {
+      const Value passing = holds_weights ? element(j) : weights(j);
+      for (int i = 0; const Value value : held) {
+        const kernel::Register sum = holds_weights ? total(j, i++) : total(i++, j);
+        b_.assign(sum, b_.multiply_add(passing, value, b_.read(sum)));
+      }
+    }
+  }
+
+  Builder& b_;
+  const LeftMatrix& left_;
+  const RightPanels& right_;
+  int lanes_;
+  TileShape shape_;
+  std::vector<Index> row_offsets_;
+  std::vector<kernel::Register> totals_;
+};
+
+}  // namespace
+
+std::string to_string(const Blocking& blocking) {
+  return format("{}x{} tile, {}x{} blocks, {} outermost", blocking.tile.rows, blocking.tile.vectors,
+                blocking.row_blocks, blocking.column_blocks,
+                blocking.order == LoopOrder::rows_outermost ? "rows" : "panels");
+}
+
+RowTiling::RowTiling(Index rows, const Blocking& blocking)
+    : rows_(std::move(rows)),
+      height_(blocking.tile.rows),
+      tiles_(ceil_divide(rows_, height_)),
+      full_tiles_(rows_.is_constant() ? rows_ - tiles_ * (height_ - 1) : rows_ / height_),
+      most_tiles_(ceil_divide(planned(tiles_), blocking.row_blocks)),
+      blocks_(rows_.is_constant() ? Index(blocking.row_blocks) : ceil_divide(tiles_, most_tiles_)) {
+  ensure(full_tiles_.bounds().min >= 0 && blocking.row_blocks <= planned(tiles_),
+         "a blocking does not fit its rows");
+}
+
+Index RowTiling::first_row(const Index& tile) const {
+  return rows_.is_constant() ? tile * (height_ - 1) + min(tile, full_tiles_) : min(tile * height_, rows_);
+}
+
+void RowTiling::for_tiles(Builder& b, const Range& tiles,
+                          const std::function<void(const Index&, const Index&, int)>& body) const {
+  b.loop(tiles.begin, min(tiles.end, full_tiles_),
+         [&](const Index& tile) { body(tile, tile * height_, height_); });
+  if (rows_.is_constant()) {
+    b.loop(max(tiles.begin, full_tiles_), min(tiles.end, tiles_),
+           [&](const Index& tile) { body(tile, tile * (height_ - 1) + full_tiles_, height_ - 1); });
+    return;
+  }
+  // A remainder that is not known is done by its binary digits.
+  const Index rest = rows_ % height_;
+  b.when(kernel::at_most(full_tiles_ + 1, tiles.end), [&] {
+    for (auto digit = static_cast<int>(std::bit_floor(static_cast<unsigned>(height_) - 1)); digit >= 1;
+         digit /= 2) {
+      const Index below = rest % (2 * digit);
+      b.when(kernel::at_most(digit, below), [&] { body(full_tiles_, max(rows_ - below, 0), digit); });
+    }
+  });
+}
+
+void multiply_block(Builder& b, const Target& target, const Blocking& blocking, const RowTiling& tiling,
+                    const Range& tiles, const Range& panels, const LeftMatrix& left, const RightPanels& right,
+                    const ProductSink& sink) {
+  const int lanes = target.vector_bytes / 4;
+  const int width = blocking.tile.vectors * lanes;
+  Index depth = 1;
+  for (const DepthLoop& loop : left.depth) depth *= loop.extent;
+
+  // The same weights are passed over once for each tile of rows. Meanwhile those that follow are fetched, a
+  // share in each pass, so that memory is kept evenly busy.
+  const bool by_panel = blocking.order == LoopOrder::panels_outermost;
+  const int64_t passes = tiling.usual_tiles_in_block();
+  const auto stream = [&](const Index& tile, const Index& column) -> Stream {
+    if (!right.is_streamed) return {};
+    const int64_t pace = ceil_divide(int64_t{width}, passes);
+    const Index first = by_panel ? column / width : panels.begin;
+    const Index count = by_panel ? 1 : panels.end - panels.begin;
+    const Index done = (tile - tiles.begin) * count + column / width - first;
+    return {right.offset + (first * width + count * (width - pace) + done * pace) * depth + prefetch_slack,
+            pace};
+  };
+
+  const auto compute = [&](const Index& tile, const Index& row, int rows, const Index& column, int columns) {
+    const std::vector<int> widths = vector_widths(columns, lanes);
+    Tile totals(b, left, right, lanes, row, {rows, static_cast<int>(widths.size())});
+    totals.accumulate(right.offset + column * depth, stream(tile, column));
+    for (int r = 0; r < rows; ++r) {
+      for (int v = 0; const int used : widths) {
+        sink(row + r, column + v * lanes + lane(used), b.part(b.read(totals.total(r, v)), 0, used));
+        ++v;
+      }
+    }
+  };
+
+  if (by_panel) {
+    for_pieces(b, right.columns, width, panels, [&](const Index& column, int columns) {
+      tiling.for_tiles(b, tiles, [&](const Index& tile, const Index& row, int rows) {
+        compute(tile, row, rows, column, columns);
+      });
+    });
+  } else {
+    tiling.for_tiles(b, tiles, [&](const Index& tile, const Index& row, int rows) {
+      for_pieces(b, right.columns, width, panels,
+                 [&](const Index& column, int columns) { compute(tile, row, rows, column, columns); });
+    });
+  }
+}
+
+}  // namespace strop::generate::cpu

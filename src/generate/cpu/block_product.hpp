@@ -1,0 +1,90 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "generate/cpu/loops.hpp"
+
+// The core of the contraction: one block of a matrix product, from a strided view and packed panels, into a
+// callback. Convolution, matrix multiplication and Winograd all nest it.
+namespace strop::generate::cpu {
+
+/// The results that are held in registers at once.
+struct TileShape {
+  int rows = 1;
+  int vectors = 1;
+};
+
+enum class LoopOrder : uint8_t {
+  panels_outermost,  ///< one panel of the right operand serves every row of the block
+  rows_outermost,    ///< one tile's rows of the left operand meet every panel of the block
+};
+
+/// How a product is cut up. A panel is the columns of one tile, and a task is one block.
+struct Blocking {
+  TileShape tile;
+  int64_t row_blocks = 1;
+  int64_t column_blocks = 1;
+  LoopOrder order = LoopOrder::panels_outermost;
+};
+
+std::string to_string(const Blocking& blocking);
+
+/// The rows of a product as tiles, and the tiles as blocks. Where the rows do not divide, the last few tiles
+/// are one row short, so that none is too small to keep the multipliers busy.
+class RowTiling {
+ public:
+  RowTiling(Index rows, const Blocking& blocking);
+
+  [[nodiscard]] const Index& blocks() const { return blocks_; }
+  [[nodiscard]] Range tiles_of(const Index& block) const { return share(tiles_, blocks_, block); }
+  [[nodiscard]] Range rows_of(const Range& tiles) const {
+    return {first_row(tiles.begin), first_row(tiles.end)};
+  }
+  [[nodiscard]] int64_t most_rows_in_block() const { return std::min(most_tiles_ * height_, planned(rows_)); }
+  [[nodiscard]] int64_t usual_tiles_in_block() const { return planned(tiles_) / planned(blocks_); }
+
+  void for_tiles(Builder& b, const Range& tiles,
+                 const std::function<void(const Index& tile, const Index& row, int rows)>& body) const;
+
+ private:
+  [[nodiscard]] Index first_row(const Index& tile) const;
+
+  Index rows_;
+  int height_;
+  Index tiles_;
+  Index full_tiles_;
+  int64_t most_tiles_;
+  Index blocks_;
+};
+
+struct DepthLoop {
+  Index extent;
+  Index stride;
+};
+
+/// Its elements are read one at a time and broadcast, so any strides will do.
+struct LeftMatrix {
+  Buffer buffer;
+  std::function<Index(const Index& row)> offset;
+  /// The sum runs over these, the last fastest.
+  std::vector<DepthLoop> depth;
+};
+
+/// As `pack_panels` lays it out, with the vector as granule.
+struct RightPanels {
+  Buffer buffer;
+  Index offset;  ///< where panel 0 is, or would be
+  int64_t columns = 0;
+  /// Weights lie in the order of their use, so those that follow are fetched during the multiplications.
+  bool is_streamed = false;
+};
+
+using ProductSink = std::function<void(const Index& row, const Index& column, Value value)>;
+
+void multiply_block(Builder& b, const Target& target, const Blocking& blocking, const RowTiling& tiling,
+                    const Range& tiles, const Range& panels, const LeftMatrix& left, const RightPanels& right,
+                    const ProductSink& sink);
+
+}  // namespace strop::generate::cpu

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <vector>
+
+#include "generate/generate.hpp"
+
+// Each generator offers its configurations for a problem, or none where the problem is not of its family.
+namespace strop::generate::cpu {
+
+/// Matrix products, and convolutions as implicit matrix products, in f32.
+std::vector<Candidate> contraction(const Problem& problem);
+/// 3×3 convolutions with unit stride and constant filters, in f32.
+std::vector<Candidate> winograd(const Problem& problem);
+std::vector<Candidate> depthwise_and_pooling(const Problem& problem);
+std::vector<Candidate> row_reduction(const Problem& problem);
+/// Any problem.
+std::vector<Candidate> generic(const Problem& problem);
+
+}  // namespace strop::generate::cpu

@@ -1,0 +1,179 @@
+// The generator of last resort: one vector of the result at a time, computed as the operation defines it.
+#include <numeric>
+
+#include "base/overloaded.hpp"
+#include "generate/cpu/generators.hpp"
+#include "generate/cpu/loops.hpp"
+#include "generate/cpu/window.hpp"
+
+namespace strop::generate::cpu {
+namespace {
+
+using VectorBody = std::function<void(const Coordinates& at, int lanes)>;
+
+// The elements of a shape as lines along its innermost axis, shared between tasks.
+class Sweep {
+ public:
+  Sweep(Shape shape, graph::AxisOrder order, int lanes)
+      : shape_(std::move(shape)), outer_(std::move(order)), lanes_(lanes) {
+    if (!shape_.empty()) axis_ = graph::innermost_axis(shape_, outer_);
+    std::erase(outer_, axis_);
+  }
+
+  // Lines are cut only where they are too few to go round.
+  [[nodiscard]] Shape grid(double cycles) const {
+    const int64_t tasks = task_count(cycles, planned(lines() * vectors()));
+    const int64_t across = std::min(tasks, planned(lines()));
+    return {min(lines(), across), min(vectors(), tasks / across)};
+  }
+
+  void run(Builder& b, const Shape& grid, const Coordinates& point, const VectorBody& body) const {
+    const Range own = share(lines(), grid[0], point[0]);
+    b.loop(own.begin, own.end, [&](const Index& line) {
+      const Coordinates outer = unflatten(line, outer_shape());
+      Coordinates at(shape_.size());
+      for (size_t i = 0; i < outer_.size(); ++i) at[outer_[i]] = outer[i];
+      for_pieces(b, length(), lanes_, share(vectors(), grid[1], point[1]),
+                 [&](const Index& start, int lanes) {
+                   if (!at.empty()) at[axis_] = start + lane(lanes);
+                   body(at, lanes);
+                 });
+    });
+  }
+
+ private:
+  [[nodiscard]] Shape outer_shape() const {
+    Shape shape;
+    for (size_t axis : outer_) shape.push_back(shape_[axis]);
+    return shape;
+  }
+  [[nodiscard]] Index lines() const { return element_count(outer_shape()); }
+  [[nodiscard]] Index length() const { return shape_.empty() ? 1 : shape_[axis_]; }
+  [[nodiscard]] Index vectors() const { return ceil_divide(length(), lanes_); }
+
+  Shape shape_;
+  graph::AxisOrder outer_;
+  size_t axis_ = 0;
+  int lanes_;
+};
+
+// The points that one element of the result combines.
+Shape domain_of(const Problem& problem) {
+  const Shape& first = problem.operands[0].type.shape;
+  if (const auto* reduce = problem.as<graph::Reduce>()) {
+    Shape domain;
+    for (size_t axis : reduce->axes) domain.push_back(first[axis]);
+    return domain;
+  }
+  if (const auto* pool = problem.as<graph::WindowReduce>()) return taps_of(pool->window);
+  if (problem.as<graph::MatMul>() != nullptr) return {first.back()};
+  if (problem.as<graph::Convolution>() == nullptr) return {};
+  const Shape& filters = problem.operands[1].type.shape;
+  return {filters.begin() + 1, filters.end()};
+}
+
+double estimate(const Problem& problem, int lanes) {
+  constexpr double cycles_per_step = 4;
+  return cycles_per_step * static_cast<double>(planned(element_count(problem.type.shape))) *
+         static_cast<double>(planned(element_count(domain_of(problem)))) / lanes;
+}
+
+Value compute(Builder& b, const Problem& problem, const Callbacks& io, const Coordinates& at, int lanes) {
+  const Source& first = io.operands[0];
+  const DType dtype = problem.type.dtype;
+  const auto combine = [&](graph::Reduction reduction, DType held,
+                           const std::function<Value(const Coordinates&)>& term) {
+    const kernel::Register total = b.declare(b.literal({held, lanes}, graph::identity_of(reduction, held)));
+    loop_nest(b, domain_of(problem), [&](const Coordinates& point) {
+      const Value next = term(point);
+      b.assign(total, b.apply(graph::combiner_of(reduction), {b.read(total), next}));
+    });
+    return b.cast(b.read(total), dtype);
+  };
+  const auto product = [&](DType held, Value left, const Coordinates& right) {
+    const Value widened = b.cast(left, held);
+    return b.multiply(widened, b.cast(io.operands[1].load(right, lanes), held));
+  };
+
+  const Overloaded definitions{
+      [&](const graph::Reduce& reduce) {
+        return combine(reduce.reduction, dtype, [&](const Coordinates& point) {
+          Coordinates from = at;
+          for (size_t i = 0; i < point.size(); ++i) from[reduce.axes[i]] = point[i];
+          return first.load(from, lanes);
+        });
+      },
+      [&](const graph::WindowReduce& pool) {
+        return combine(pool.reduction, dtype, [&](const Coordinates& taps) {
+          return load_padded(b, first, under_window(pool.window, at, taps), lanes, spatial_axes(pool.window),
+                             graph::identity_of(pool.reduction, dtype));
+        });
+      },
+      [&](const graph::MatMul& matmul) {
+        return combine(graph::Reduction::sum, matmul.accumulator, [&](const Coordinates& point) {
+          Coordinates left = at;
+          Coordinates right = at;
+          left.back() = right[at.size() - 2] = point[0];
+          return product(matmul.accumulator, first.load(broadcast_to(first.type.shape, left), lanes),
+                         broadcast_to(io.operands[1].type.shape, right));
+        });
+      },
+      [&](const graph::Convolution& convolution) {
+        return combine(graph::Reduction::sum, convolution.accumulator, [&](const Coordinates& point) {
+          const Index group = at[1] / (problem.type.shape[1] / convolution.groups);
+          Coordinates from = under_window(convolution.window, at, {point.begin() + 1, point.end()});
+          from[1] = (convolution.groups == 1 ? 0 : group) * io.operands[1].type.shape[1] + point[0];
+          Coordinates filter = point;
+          filter.insert(filter.begin(), at[1]);
+          return product(convolution.accumulator,
+                         load_padded(b, first, from, lanes, spatial_axes(convolution.window), 0), filter);
+        });
+      },
+      [&](const auto& /*computed by its own load callback*/) { return first.load(at, lanes); }};
+  return std::visit(definitions, problem.operation);
+}
+
+// Every task copies its share of each piece, so a thread keeps to one region of the result.
+void concatenate(Builder& b, const Problem& problem, const Callbacks& io, size_t axis, int lanes) {
+  const int64_t tasks = task_count(estimate(problem, lanes), planned(element_count(problem.type.shape)));
+  const Index task = b.tasks(tasks);
+  Index start = 0;
+  for (const Source& piece : io.operands) {
+    const Sweep sweep(piece.type.shape, problem.order, lanes);
+    sweep.run(b, {tasks, 1}, {task, 0}, [&](Coordinates at, int width) {
+      const Value value = piece.load(at, width);
+      at[axis] += start;
+      io.result(at, value);
+    });
+    start += piece.type.shape[axis];
+  }
+}
+
+void build(Builder& b, const Problem& problem, const Callbacks& io, int lanes) {
+  if (largest_byte_count(problem.type) == 0) {
+    b.tasks(0);
+  } else if (const auto* concat = problem.as<graph::Concat>()) {
+    concatenate(b, problem, io, concat->axis, lanes);
+  } else {
+    const Sweep sweep(problem.type.shape, problem.order, lanes);
+    const Shape grid = sweep.grid(estimate(problem, lanes));
+    sweep.run(b, grid, spread_over_tasks(b, grid),
+              [&](const Coordinates& at, int width) { io.result(at, compute(b, problem, io, at, width)); });
+  }
+}
+
+}  // namespace
+
+std::vector<Candidate> generic(const Problem& problem) {
+  // Bytes are widened sooner or later, so they get no more lanes than floats do.
+  const int widest = std::min(problem.lanes(), problem.target.vector_bytes / 4);
+  std::vector<Candidate> offers;
+  for (int lanes : {widest, 1}) {
+    offers.push_back(
+        {"generic", format("{} lanes", lanes), estimate(problem, lanes),
+         [lanes](Builder& b, const Problem& p, const Callbacks& io) { build(b, p, io, lanes); }});
+  }
+  return offers;
+}
+
+}  // namespace strop::generate::cpu

@@ -1,0 +1,85 @@
+#include "generate/cpu/loops.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+namespace strop::generate::cpu {
+namespace {
+
+constexpr double cycles_to_start_a_task = 150;
+// When a launch ends, a thread has waited for about this part of a task.
+constexpr double wait_for_last_task = 0.5;
+constexpr int64_t most_tasks = 256;
+
+void nest(Builder& b, const Shape& shape, Coordinates at,
+          const std::function<void(const Coordinates&)>& body) {
+  if (at.size() == shape.size()) {
+    body(at);
+    return;
+  }
+  b.loop(shape[at.size()], [&](const Index& coordinate) {
+    at.push_back(coordinate);
+    nest(b, shape, at, body);
+  });
+}
+
+}  // namespace
+
+Range share(const Index& count, const Index& parts, const Index& which) {
+  // Clamping tells the simplifier what it cannot see through a symbolic division.
+  return {min(which * count / parts, count), min((which + 1) * count / parts, count)};
+}
+
+Coordinates spread_over_tasks(Builder& b, const Shape& grid) {
+  Coordinates point = unflatten(b.tasks(element_count(grid)), grid);
+  for (size_t axis = 0; axis < grid.size(); ++axis) point[axis] = min(point[axis], planned(grid[axis]) - 1);
+  return point;
+}
+
+kernel::Condition enters_run(const Builder& b, const Index& run) {
+  return run == 1 ? kernel::Condition{} : kernel::differ(b.previous_task() / run, b.task() / run);
+}
+
+int64_t task_count(double cycles, int64_t limit) {
+  const double best = std::sqrt(wait_for_last_task * cycles / cycles_to_start_a_task);
+  const auto count = std::bit_floor(static_cast<uint64_t>(std::clamp<double>(best, 1, most_tasks)));
+  return std::min(static_cast<int64_t>(count), std::max<int64_t>(limit, 1));
+}
+
+double division_cycles(double cycles, int64_t tasks) {
+  const auto count = static_cast<double>(tasks);
+  // Threads mostly come in even numbers, and then an odd task is left to one of them.
+  const double wait = tasks % 2 == 0 ? wait_for_last_task : 1;
+  return count * cycles_to_start_a_task + wait * cycles / count;
+}
+
+void loop_nest(Builder& b, const Shape& shape, const std::function<void(const Coordinates&)>& body) {
+  nest(b, shape, {}, body);
+}
+
+void for_pieces(Builder& b, const Index& extent, int size, const Range& pieces, const PieceBody& body) {
+  const Index whole = extent / size;
+  const Index rest = extent % size;
+  b.loop(pieces.begin, min(pieces.end, whole), [&](const Index& piece) { body(piece * size, size); });
+  if (rest == 0) return;
+  b.when(kernel::at_most(pieces.begin, whole) && kernel::at_most(whole + 1, pieces.end), [&] {
+    if (rest.is_constant()) {
+      body(whole * size, static_cast<int>(rest.value()));
+    } else {
+      b.loop(whole * size, extent, [&](const Index& element) { body(element, 1); });
+    }
+  });
+}
+
+void for_pieces(Builder& b, const Index& extent, int size, const PieceBody& body) {
+  for_pieces(b, extent, size, {0, extent / size + 1}, body);
+}
+
+std::vector<int> vector_widths(int count, int lanes) {
+  std::vector<int> widths(static_cast<size_t>(count / lanes), lanes);
+  if (count % lanes != 0) widths.push_back(count % lanes);
+  return widths;
+}
+
+}  // namespace strop::generate::cpu

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "generate/generate.hpp"
+
+// The loop nests and the division into tasks that all the CPU generators use.
+namespace strop::generate::cpu {
+
+/// From `begin` up to, and without, `end`.
+struct Range {
+  Index begin;
+  Index end;
+};
+
+/// The size that a generator plans for: a dynamic one is planned at its upper bound.
+inline int64_t planned(const Index& size) { return std::max<int64_t>(size.bounds().max, 1); }
+
+/// Part `which` of `count` items that are divided as evenly as can be into `parts`.
+Range share(const Index& count, const Index& parts, const Index& which);
+
+/// Makes one task for each point of `grid`, the last axis fastest, and gives this task's point.
+Coordinates spread_over_tasks(Builder& b, const Shape& grid);
+
+/// Holds in a thread's first task, and when the task has left a run of `run` consecutive ones: what that run
+/// shares in the scratch has to be made again.
+kernel::Condition enters_run(const Builder& b, const Index& run);
+
+/// Into how many tasks to divide `cycles` of work, at most `limit`: enough to keep many threads even, and
+/// none so short that handing it out shows.
+int64_t task_count(double cycles, int64_t limit);
+
+/// What dividing `cycles` of work into `tasks` costs: handing them out, and waiting for the last.
+double division_cycles(double cycles, int64_t tasks);
+
+void loop_nest(Builder& b, const Shape& shape, const std::function<void(const Coordinates&)>& body);
+
+using PieceBody = std::function<void(const Index& start, int size)>;
+
+/// Covers [0, extent) with pieces of `size` and a smaller last one; with pieces of 1 at the end where the
+/// remainder is not known. `pieces` selects among the `ceil(extent / size)` of them.
+void for_pieces(Builder& b, const Index& extent, int size, const Range& pieces, const PieceBody& body);
+void for_pieces(Builder& b, const Index& extent, int size, const PieceBody& body);
+
+/// The widths of the vectors that cover `count` elements: full ones, then what remains.
+std::vector<int> vector_widths(int count, int lanes);
+
+}  // namespace strop::generate::cpu

@@ -1,0 +1,140 @@
+#include "generate/cpu/product_cost.hpp"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+
+#include "base/arithmetic.hpp"
+
+namespace strop::generate::cpu {
+namespace {
+
+constexpr int tallest_tile = 14;
+constexpr int widest_tile = 8;
+// Rows that are not evenly spaced each need an address register.
+constexpr int tallest_uneven_tile = 8;
+// How much of a cache a working set can count on.
+constexpr double usable_cache = 0.75;
+// How much of a transfer's time is not hidden behind arithmetic.
+constexpr double exposed = 0.25;
+
+double real(int64_t number) { return static_cast<double>(number); }
+
+bool is_evenly_spaced(const ProductSize& size, int rows) {
+  return size.run >= size.rows || size.run % rows == 0;
+}
+
+bool fits(const Target& target, const ProductSize& size, TileShape tile) {
+  const int operands = std::min(tile.rows, tile.vectors) + (target.has_fma ? 1 : 2);
+  const bool is_least_height =
+      ceil_divide(size.rows, ceil_divide(size.rows, int64_t{tile.rows})) == tile.rows;
+  return tile.rows * tile.vectors + operands <= target.vector_registers &&
+         int64_t{tile.vectors - 1} * target.vector_bytes < 4 * size.columns &&
+         (size.rows_are_known ? is_least_height : tile.rows <= size.rows) &&
+         (tile.rows <= tallest_uneven_tile || is_evenly_spaced(size, tile.rows));
+}
+
+// Powers of two, and one block for each item.
+std::vector<int64_t> block_counts(int64_t items) {
+  constexpr int64_t most_single_items = 32;
+  std::vector<int64_t> counts;
+  for (int64_t count = 1; count <= items; count *= 2) counts.push_back(count);
+  if (items <= most_single_items && counts.back() != items) counts.push_back(items);
+  return counts;
+}
+
+double tile_cycles(const Target& target, const ProductSize& size, int64_t rows, int64_t vectors) {
+  if (rows == 0 || vectors == 0) return 0;
+  const double multiplies = real(rows * vectors) * (target.has_fma ? 1 : 1.5) / target.multiplies_per_cycle;
+  const double loads = real(rows + vectors) / target.loads_per_cycle;
+  // A limit that is nearly reached already costs something: the schedule is never perfect.
+  double step = std::max({multiplies, 1.15 * loads, 1.15 * target.multiply_latency}) + 0.05 * loads;
+
+  // Rows a multiple of the page apart compete for the ways of one set of the first cache.
+  constexpr int64_t floats_per_page = 1024;
+  constexpr int64_t free_ways = 6;
+  if (rows * std::gcd(size.row_stride, floats_per_page) > free_ways * floats_per_page) step *= 1.2;
+
+  const double addresses = is_evenly_spaced(size, static_cast<int>(rows)) ? 0 : 2 * real(rows);
+  constexpr double cycles_to_start = 10;
+  return real(size.depth) * step + real(rows * vectors) + addresses + cycles_to_start;
+}
+
+}  // namespace
+
+std::vector<Blocking> blockings(const Target& target, const ProductSize& size) {
+  std::vector<Blocking> all;
+  for (int rows = 1; rows <= tallest_tile; ++rows) {
+    for (int vectors = 1; vectors <= widest_tile; ++vectors) {
+      if (!fits(target, size, {rows, vectors})) continue;
+      for (int64_t row_blocks : block_counts(ceil_divide(size.rows, int64_t{rows}))) {
+        for (int64_t column_blocks :
+             block_counts(ceil_divide(size.columns, int64_t{vectors} * target.vector_bytes / 4))) {
+          for (LoopOrder order : {LoopOrder::panels_outermost, LoopOrder::rows_outermost}) {
+            all.push_back({{rows, vectors}, row_blocks, column_blocks, order});
+          }
+        }
+      }
+    }
+  }
+  return all;
+}
+
+double multiplying_cycles(const Target& target, const ProductSize& size, const Blocking& blocking) {
+  const auto [height, vectors] = blocking.tile;
+  const int64_t tiles = ceil_divide(size.rows, int64_t{height});
+  const int64_t short_tiles = size.rows_are_known ? tiles * height - size.rows : 0;
+  const int64_t all_vectors = ceil_divide(4 * size.columns, int64_t{target.vector_bytes});
+  const int64_t whole_panels = all_vectors / vectors;
+  const auto row_of_tiles = [&](int64_t rows) {
+    return real(whole_panels) * tile_cycles(target, size, rows, vectors) +
+           tile_cycles(target, size, rows, all_vectors % vectors);
+  };
+  const double arithmetic =
+      real(tiles - short_tiles) * row_of_tiles(height) + real(short_tiles) * row_of_tiles(height - 1);
+
+  const double panels = real(ceil_divide(all_vectors, int64_t{vectors}));
+  const double panel = real(size.depth * vectors * target.vector_bytes);
+  const double left_tile = 4 * real(size.depth * height);
+  const double tiles_in_block = real(tiles) / real(blocking.row_blocks);
+  const double panels_in_block = panels / real(blocking.column_blocks);
+  const bool by_panel = blocking.order == LoopOrder::panels_outermost;
+  const double left_again = real(tiles) * left_tile * (panels - real(blocking.column_blocks));
+  const double right_again = panels * panel * real(tiles - blocking.row_blocks);
+  return arithmetic +
+         traffic_cycles(target, left_again,
+                        by_panel ? tiles_in_block * left_tile + panel : left_tile + panel) +
+         traffic_cycles(target, right_again,
+                        by_panel ? left_tile + panel : left_tile + panels_in_block * panel);
+}
+
+double traffic_cycles(const Target& target, double bytes, double working_set) {
+  if (working_set <= usable_cache * real(target.l1_bytes)) return 0;
+  const bool in_l2 = working_set <= usable_cache * real(target.l2_bytes);
+  return exposed * bytes / (in_l2 ? target.l2_bytes_per_cycle : target.l3_bytes_per_cycle);
+}
+
+double with_weights_streamed(const Target& target, double cycles, double bytes) {
+  const double streaming = bytes / target.memory_bytes_per_cycle;
+  return std::max(cycles, streaming) + exposed * std::min(cycles, streaming);
+}
+
+std::vector<Priced> cheapest_of_each_kind(const std::vector<Blocking>& blockings,
+                                          const std::function<double(const Blocking&)>& price, size_t count) {
+  std::map<std::tuple<int, int, LoopOrder, bool, bool>, Priced> cheapest;
+  for (const Blocking& blocking : blockings) {
+    const Priced priced{blocking, price(blocking)};
+    auto [kind, is_new] = cheapest.try_emplace({blocking.tile.rows, blocking.tile.vectors, blocking.order,
+                                                blocking.row_blocks > 1, blocking.column_blocks > 1},
+                                               priced);
+    if (priced.cycles < kind->second.cycles) kind->second = priced;
+  }
+  std::vector<Priced> ranked;
+  ranked.reserve(cheapest.size());
+  for (const auto& [kind, priced] : cheapest) ranked.push_back(priced);
+  std::ranges::stable_sort(ranked, {}, &Priced::cycles);
+  ranked.resize(std::min(count, ranked.size()));
+  return ranked;
+}
+
+}  // namespace strop::generate::cpu

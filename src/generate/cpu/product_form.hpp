@@ -1,0 +1,61 @@
+#pragma once
+
+#include <vector>
+
+#include "generate/cpu/product_cost.hpp"
+
+namespace strop::generate::cpu {
+
+enum class LeftAccess : uint8_t {
+  in_place,     ///< through its strided view
+  staged_rows,  ///< it has arithmetic fused into it, so a block's rows are computed into the scratch
+  staged_band,  ///< the same for a window, which may also reach into padding
+};
+
+/// A matrix product or a convolution, seen as a batch of products of rows × depth by depth × columns.
+/// A convolution's batch is (images, groups). Images, and the batch of a product whose right operand is
+/// shared, count as more rows where that lets them share one pass over the weights.
+class ProductForm {
+ public:
+  static bool applies(const Problem& problem);
+  explicit ProductForm(const Problem& problem);
+
+  [[nodiscard]] const Shape& batch() const { return batch_; }
+  [[nodiscard]] Index rows() const { return element_count(row_shape_); }
+  [[nodiscard]] int64_t columns() const { return columns_; }
+  [[nodiscard]] Index depth() const;
+  [[nodiscard]] LeftAccess access() const { return access_; }
+  [[nodiscard]] ProductSize size() const;
+
+  /// Where a row's sum starts.
+  [[nodiscard]] Coordinates left_at(const Coordinates& batch, const Index& row) const;
+  [[nodiscard]] Coordinates right_at(const Coordinates& batch, const Index& column) const;
+  [[nodiscard]] Coordinates result_at(const Coordinates& batch, const Index& row, const Index& column) const;
+
+  /// The layout in which the left operand is read, in place or staged. The sum follows it.
+  [[nodiscard]] const graph::AxisOrder& left_order() const { return left_order_; }
+  /// The channels, or a matrix's columns.
+  [[nodiscard]] size_t left_depth_axis() const;
+  [[nodiscard]] std::vector<DepthLoop> depth_loops(const Shape& left_strides) const;
+  [[nodiscard]] const std::vector<size_t>& right_depth_axes() const { return right_depth_axes_; }
+  [[nodiscard]] size_t right_column_axis() const;
+  /// The batch, with 1 where the right operand is the same.
+  [[nodiscard]] Shape right_batch() const;
+
+ private:
+  void describe_convolution();
+  void describe_matmul();
+
+  const Problem& problem_;
+  const Operand& left_;
+  const Operand& right_;
+  const graph::Convolution* convolution_;  // null for a matrix product
+  LeftAccess access_ = LeftAccess::in_place;
+  Shape batch_;
+  Shape row_shape_;  // the result's shape, with 1 for the columns and for what is in the batch
+  int64_t columns_ = 0;
+  graph::AxisOrder left_order_;
+  std::vector<size_t> right_depth_axes_;
+};
+
+}  // namespace strop::generate::cpu

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "generate/cpu/loops.hpp"
+
+namespace strop::generate::cpu {
+
+/// A scratch copy of a box of [batch, channels, spatial...], with zeros where the box leaves the image.
+/// Whatever is fused into the operand's loads is computed once here, and what follows reads plain memory.
+class StagedBox {
+ public:
+  /// `room` is the size of the largest box.
+  StagedBox(Builder& b, const Shape& room, graph::AxisOrder order, int lanes);
+
+  void fill(const Source& source, const Coordinates& origin, const Shape& extents) const;
+
+  [[nodiscard]] Buffer buffer() const { return buffer_; }
+  /// With coordinates counted from the origin.
+  [[nodiscard]] const Shape& strides() const { return strides_; }
+
+ private:
+  void fill_from(size_t level, const Source& source, const Coordinates& origin, const Shape& extents,
+                 Coordinates at) const;
+
+  Builder& b_;
+  graph::AxisOrder order_;
+  int lanes_;
+  Shape strides_;
+  Buffer buffer_;
+};
+
+/// A distance in floats, of at least `elements`, at which many rows do not crowd into few sets of a cache.
+int64_t uncrowded_pitch(int64_t elements);
+
+}  // namespace strop::generate::cpu

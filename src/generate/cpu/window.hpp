@@ -1,0 +1,49 @@
+#pragma once
+
+#include <numeric>
+#include <vector>
+
+#include "graph/graph.hpp"
+
+// The geometry of a window over [batch, channels, spatial...].
+namespace strop::generate::cpu {
+
+inline constexpr size_t first_spatial_axis = 2;
+
+inline std::vector<size_t> spatial_axes(const graph::Window& window) {
+  std::vector<size_t> axes(window.size());
+  std::iota(axes.begin(), axes.end(), first_spatial_axis);
+  return axes;
+}
+
+inline Shape spatial_part(const Shape& shape) { return {shape.begin() + first_spatial_axis, shape.end()}; }
+
+inline Coordinates join_coordinates(Coordinates front, const Coordinates& back) {
+  front.insert(front.end(), back.begin(), back.end());
+  return front;
+}
+
+inline Shape taps_of(const graph::Window& window) {
+  Shape taps;
+  for (const graph::WindowAxis& axis : window) taps.emplace_back(axis.size);
+  return taps;
+}
+
+inline Index input_position(const graph::WindowAxis& axis, const Index& position, const Index& tap) {
+  return position * axis.stride + tap * axis.dilation - axis.padding;
+}
+
+/// How many input positions, padding included, lie under `count` consecutive positions of the result.
+inline Index reach(const graph::WindowAxis& axis, const Index& count) {
+  return (count - 1) * axis.stride + (axis.size - 1) * axis.dilation + 1;
+}
+
+/// The input element that the result's element `at` meets at `taps`.
+inline Coordinates under_window(const graph::Window& window, Coordinates at, const Coordinates& taps) {
+  for (size_t i = 0; i < window.size(); ++i) {
+    at[first_spatial_axis + i] = input_position(window[i], at[first_spatial_axis + i], taps[i]);
+  }
+  return at;
+}
+
+}  // namespace strop::generate::cpu

@@ -1,0 +1,203 @@
+#include "generate/fused_access.hpp"
+
+#include <algorithm>
+
+#include "base/overloaded.hpp"
+
+namespace strop::generate {
+namespace {
+
+using graph::FusedGraph;
+using graph::Group;
+using graph::Node;
+using graph::Scalar;
+using graph::ValueId;
+
+std::vector<ValueId> operands_of(const FusedGraph& fused, const Group& group) {
+  const Node& anchor = fused.graph[group.anchor];
+  return is_fusible(anchor) ? std::vector{group.anchor} : anchor.inputs;
+}
+
+bool is_in_memory(const FusedGraph& fused, const Group& group, ValueId value) {
+  return fused.stored[value] && value != group.result();
+}
+
+Index offset_in(const FusedGraph& fused, ValueId value, const Coordinates& at) {
+  return graph::offset_of(at, graph::strides_of(fused.graph[value].type.shape, fused.orders[value]));
+}
+
+Coordinates map_through(const Coordinates& map, const Shape& domain, const Coordinates& at) {
+  const Coordinates axes = graph::axis_variables(domain);
+  Coordinates mapped;
+  for (const Index& coordinate : map) mapped.push_back(substitute(coordinate, axes, at));
+  return mapped;
+}
+
+struct Viewed {
+  ValueId stored;
+  StridedView view;
+};
+
+// Follows reindexing to a stored value, and keeps the result if its offset is linear in the coordinates.
+std::optional<Viewed> view_of(const FusedGraph& fused, const Group& group, ValueId value) {
+  const Coordinates axes = graph::axis_variables(fused.graph[value].type.shape);
+  Coordinates at = axes;
+  while (!is_in_memory(fused, group, value)) {
+    const Node& node = fused.graph[value];
+    const auto* reindex = node.as<graph::Reindex>();
+    if (reindex == nullptr || reindex->fill) return std::nullopt;
+    at = map_through(reindex->source, node.type.shape, at);
+    value = node.inputs[0];
+  }
+  const Index offset = offset_in(fused, value, at);
+  const Coordinates origin(axes.size(), 0);
+  StridedView view{substitute(offset, axes, origin), {}};
+  for (size_t axis = 0; axis < axes.size(); ++axis) {
+    Coordinates step = origin;
+    step[axis] = 1;
+    view.strides.push_back(substitute(offset, axes, step) - view.offset);
+  }
+  if (view.at(axes) != offset) return std::nullopt;
+  return Viewed{value, view};
+}
+
+Value evaluate(Builder& b, const Scalar& scalar, const std::vector<Value>& operands, int lanes) {
+  return std::visit(
+      Overloaded{
+          [&](const Scalar::Operand& operand) { return operands.at(static_cast<size_t>(operand.position)); },
+          [&](const Scalar::Literal& literal) { return b.literal({scalar.dtype, lanes}, literal.value); },
+          [&](const Scalar::Size& size) { return b.splat(b.index_value(scalar.dtype, size.value), lanes); },
+          [&](const Scalar::Apply& apply) {
+            std::vector<Value> values;
+            values.reserve(apply.operands.size());
+            for (const Scalar& operand : apply.operands)
+              values.push_back(evaluate(b, operand, operands, lanes));
+            if (apply.op == ScalarOp::divide && !is_float(scalar.dtype)) {
+              refuse(Fault::unsupported, "integers are divided while the model runs, which is not supported");
+            }
+            return apply.op == ScalarOp::cast ? b.cast(values[0], scalar.dtype) : b.apply(apply.op, values);
+          }},
+      scalar.form);
+}
+
+}  // namespace
+
+std::vector<Operand> describe_operands(const FusedGraph& fused, const Group& group) {
+  std::vector<Operand> operands;
+  for (ValueId value : operands_of(fused, group)) {
+    Operand& operand = operands.emplace_back(Operand{fused.graph[value].type, fused.orders[value]});
+    const std::optional<Viewed> viewed = view_of(fused, group, value);
+    if (!viewed) continue;
+    operand.view = viewed->view;
+    const auto* constant = fused.graph[viewed->stored].as<graph::Constant>();
+    if (constant != nullptr && is_static(operand.type.shape) && is_static(viewed->view.strides) &&
+        viewed->view.offset.is_constant()) {
+      operand.constant = constant->tensor;
+    }
+  }
+  return operands;
+}
+
+Callbacks FusedAccess::callbacks() {
+  Callbacks callbacks;
+  const std::vector<ValueId> values = operands_of(fused_, group_);
+  const std::vector<Operand> operands = describe_operands(fused_, group_);
+  for (size_t position = 0; position < values.size(); ++position) {
+    const ValueId value = values[position];
+    const auto load_operand = [this, value](const Coordinates& at, int lanes) {
+      Memo memo;
+      return load(value, at, lanes, memo);
+    };
+    const auto viewed_buffer = [this, value] {
+      ValueId stored = value;
+      while (!is_in_memory(fused_, group_, stored)) stored = fused_.graph[stored].inputs.at(0);
+      return buffer_of(stored);
+    };
+    callbacks.operands.push_back({operands[position], load_operand, viewed_buffer});
+  }
+  callbacks.result = [this](const Coordinates& at, Value value) { store(at, value); };
+  callbacks.pack = [this](int64_t elements, Packer packer) {
+    arguments_.emplace_back(PackedConstants{elements, std::move(packer)});
+    return b_.argument(kernel::Memory::input, DType::f32, elements);
+  };
+  return callbacks;
+}
+
+Buffer FusedAccess::buffer_of(ValueId value) {
+  auto [buffer, is_new] = buffers_.try_emplace(value);
+  if (is_new) {
+    const TensorType& type = fused_.graph[value].type;
+    const auto memory = value == group_.result() ? kernel::Memory::output : kernel::Memory::input;
+    buffer->second = b_.argument(memory, type.dtype, largest_byte_count(type) / size_of(type.dtype));
+    arguments_.emplace_back(value);
+  }
+  return buffer->second;
+}
+
+Value FusedAccess::load(ValueId value, const Coordinates& at, int lanes, Memo& memo) {
+  for (const Computed& computed : memo) {
+    if (computed.value == value && computed.at == at) return computed.result;
+  }
+  const Node& node = fused_.graph[value];
+  Value result;
+  if (is_in_memory(fused_, group_, value)) {
+    result = load_vector(b_, buffer_of(value), offset_in(fused_, value, at), lanes);
+  } else if (node.as<graph::Map>() != nullptr) {
+    result = compute_map(node, at, lanes, memo);
+  } else {
+    result = compute_reindex(node, at, lanes, memo);
+  }
+  memo.push_back({value, at, result});
+  return result;
+}
+
+Value FusedAccess::compute_map(const Node& node, const Coordinates& at, int lanes, Memo& memo) {
+  std::vector<Value> operands;
+  for (ValueId input : node.inputs) {
+    Coordinates input_at = at;
+    for (size_t axis = 0; axis < at.size(); ++axis) {
+      if (fused_.graph[input].type.shape[axis] != node.type.shape[axis]) input_at[axis] = 0;
+    }
+    operands.push_back(load(input, input_at, lanes, memo));
+  }
+  return evaluate(b_, std::get<graph::Map>(node.operation).body, operands, lanes);
+}
+
+Value FusedAccess::compute_reindex(const Node& node, const Coordinates& at, int lanes, Memo& memo) {
+  const auto& reindex = std::get<graph::Reindex>(node.operation);
+  const ValueId input = node.inputs[0];
+  const Coordinates input_at = map_through(reindex.source, node.type.shape, at);
+  if (!reindex.fill) return load(input, input_at, lanes, memo);
+
+  const TensorType& type = fused_.graph[input].type;
+  const Coordinates axes = graph::axis_variables(node.type.shape);
+  std::vector<size_t> padded;
+  for (size_t axis = 0; axis < type.shape.size(); ++axis) {
+    const auto same = std::ranges::find(axes, reindex.source[axis]);
+    const bool is_kept =
+        same != axes.end() && node.type.shape[static_cast<size_t>(same - axes.begin())] == type.shape[axis];
+    if (!is_kept && !kernel::inside(reindex.source[axis], type.shape[axis]).always()) padded.push_back(axis);
+  }
+  // A padded load may be conditional or go lane by lane, so it shares no values with the rest of the access.
+  const Source unpadded{{type}, [&](const Coordinates& inside, int count) {
+                          Memo own;
+                          return load(input, inside, count, own);
+                        }};
+  return load_padded(b_, unpadded, input_at, lanes, padded, *reindex.fill);
+}
+
+void FusedAccess::store(Coordinates at, Value value) {
+  Memo memo{{group_.anchor, at, value}};
+  for (ValueId member : group_.epilogue) {
+    const Node& node = fused_.graph[member];
+    if (const auto* reindex = node.as<graph::Reindex>(); reindex != nullptr && reindex->destination) {
+      at = map_through(*reindex->destination, fused_.graph[node.inputs[0]].type.shape, at);
+    } else {
+      value = compute_map(node, at, value.type.lanes, memo);
+    }
+    memo.push_back({member, at, value});
+  }
+  store_vector(b_, buffer_of(group_.result()), offset_in(fused_, group_.result(), at), value);
+}
+
+}  // namespace strop::generate

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "generate/generate.hpp"
+
+namespace strop::generate {
+
+std::vector<Operand> describe_operands(const graph::FusedGraph& fused, const graph::Group& group);
+
+/// Makes a group's callbacks from the nodes that were fused around its anchor. A stored value becomes an
+/// argument when it is first touched, so layers that differ only in their values give the same kernel.
+class FusedAccess {
+ public:
+  FusedAccess(Builder& b, const graph::FusedGraph& fused, const graph::Group& group)
+      : b_(b), fused_(fused), group_(group) {}
+
+  /// They refer to this object.
+  Callbacks callbacks();
+  [[nodiscard]] const decltype(Generated::arguments)& arguments() const { return arguments_; }
+
+ private:
+  /// The values that one access has already computed, so that a map with several users is computed once.
+  struct Computed {
+    graph::ValueId value;
+    Coordinates at;
+    Value result;
+  };
+  using Memo = std::vector<Computed>;
+
+  Buffer buffer_of(graph::ValueId value);
+  Value load(graph::ValueId value, const Coordinates& at, int lanes, Memo& memo);
+  Value compute_map(const graph::Node& node, const Coordinates& at, int lanes, Memo& memo);
+  Value compute_reindex(const graph::Node& node, const Coordinates& at, int lanes, Memo& memo);
+  void store(Coordinates at, Value value);
+
+  Builder& b_;
+  const graph::FusedGraph& fused_;
+  const graph::Group& group_;
+  std::map<graph::ValueId, Buffer> buffers_;
+  decltype(Generated::arguments) arguments_;
+};
+
+}  // namespace strop::generate

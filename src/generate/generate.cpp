@@ -1,0 +1,42 @@
+#include "generate/generate.hpp"
+
+#include <algorithm>
+
+#include "generate/cpu/generators.hpp"
+#include "generate/fused_access.hpp"
+
+namespace strop::generate {
+namespace {
+
+Problem problem_of(const graph::FusedGraph& fused, const graph::Group& group, const Target& target) {
+  const graph::Node& anchor = fused.graph[group.anchor];
+  return {anchor.operation, anchor.type, fused.orders[group.anchor], describe_operands(fused, group), target};
+}
+
+}  // namespace
+
+std::vector<Candidate> candidates(const graph::FusedGraph& fused, const graph::Group& group,
+                                  const Target& target) {
+  const Problem problem = problem_of(fused, group, target);
+  const auto is_empty = [](const Operand& operand) { return largest_byte_count(operand.type) == 0; };
+  std::vector<Candidate> all;
+  if (largest_byte_count(problem.type) > 0 && std::ranges::none_of(problem.operands, is_empty)) {
+    for (auto* generator :
+         {cpu::contraction, cpu::winograd, cpu::depthwise_and_pooling, cpu::row_reduction}) {
+      std::ranges::move(generator(problem), std::back_inserter(all));
+    }
+    std::ranges::stable_sort(all, {}, &Candidate::cycles);
+  }
+  std::ranges::move(cpu::generic(problem), std::back_inserter(all));
+  return all;
+}
+
+Generated build_kernel(const graph::FusedGraph& fused, const graph::Group& group, const Target& target,
+                       const Candidate& candidate) {
+  Builder b(fused.graph.symbols);
+  FusedAccess access(b, fused, group);
+  candidate.build(b, problem_of(fused, group, target), access.callbacks());
+  return {std::move(b).finish(), access.arguments()};
+}
+
+}  // namespace strop::generate

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "graph/passes/layout.hpp"
+
+namespace strop::graph {
+
+/// What one kernel computes. Values before the anchor that are not stored are computed inside its loads.
+struct Group {
+  /// The node that decides which generators apply. Where the group is all maps and reindexing, its last.
+  ValueId anchor = 0;
+  /// The maps and one-to-one reindexing that are applied, in this order, inside the anchor's stores.
+  std::vector<ValueId> epilogue;
+
+  [[nodiscard]] ValueId result() const { return epilogue.empty() ? anchor : epilogue.back(); }
+};
+
+struct FusedGraph : LaidOutGraph {
+  /// In the order of execution. Each stores its result, and nothing else.
+  std::vector<Group> groups;
+};
+
+FusedGraph fuse(LaidOutGraph laid_out);
+
+/// True of the operations that a load or store callback can absorb.
+bool is_fusible(const Node& node);
+
+/// The source nodes that a group computes, in order.
+std::vector<std::string> sources_of(const FusedGraph& fused, const Group& group);
+
+/// The graph, then each group with its result's layout.
+std::string to_string(const FusedGraph& fused);
+
+}  // namespace strop::graph

@@ -1,0 +1,158 @@
+#include "graph/passes/layout.hpp"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+
+#include "base/overloaded.hpp"
+
+namespace strop::graph {
+namespace {
+
+// With fewer channels than this, as in a picture, a kernel reads the planes where they lie.
+constexpr int64_t channels_worth_moving = 8;
+
+bool same_layout(const Shape& shape, AxisOrder a, AxisOrder b) {
+  const auto is_unit = [&](size_t axis) { return shape[axis] == 1; };
+  std::erase_if(a, is_unit);
+  std::erase_if(b, is_unit);
+  return a == b;
+}
+
+// Each axis of the result takes the place of the input axis that it moves along. Broadcast axes go outermost.
+AxisOrder order_through(const Reindex& reindex, const Shape& shape, const AxisOrder& input_order) {
+  const Coordinates axes = axis_variables(shape);
+  std::vector<size_t> place(shape.size(), 0);
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    for (size_t position = 0; position < input_order.size(); ++position) {
+      if (depends_on(reindex.source[input_order[position]], axes[axis])) place[axis] = position + 1;
+    }
+  }
+  AxisOrder order = row_major(shape.size());
+  std::ranges::stable_sort(order, {}, [&](size_t axis) { return place[axis]; });
+  return order;
+}
+
+class Chooser {
+ public:
+  LaidOutGraph run(const Graph& graph) {
+    std::vector<ValueId> moved;
+    for (Node node : graph.nodes) {
+      for (ValueId& input : node.inputs) input = moved[input];
+      if (node.as<Convolution>() != nullptr || node.as<WindowReduce>() != nullptr) {
+        node.inputs[0] = with_channels_last(node.inputs[0]);
+      }
+      const bool given = node.as<Input>() != nullptr || node.as<Constant>() != nullptr;
+      AxisOrder order = preferred_order(node);
+      moved.push_back(add(std::move(node), std::move(order), given));
+    }
+    result_.graph.symbols = graph.symbols;
+    for (const auto& [name, value] : graph.inputs) result_.graph.inputs.push_back({name, moved[value]});
+    for (const auto& [name, value] : graph.outputs)
+      result_.graph.outputs.push_back({name, as_output(moved[value])});
+    return std::move(result_);
+  }
+
+ private:
+  ValueId add(Node node, AxisOrder order, bool stored) {
+    result_.graph.nodes.push_back(std::move(node));
+    result_.orders.push_back(std::move(order));
+    result_.stored.push_back(stored);
+    return result_.graph.nodes.size() - 1;
+  }
+
+  ValueId add_copy(ValueId value, AxisOrder order) {
+    const TensorType type = result_.graph[value].type;
+    return add({Map{operand(0, type.dtype)}, {value}, type, {}}, std::move(order), true);
+  }
+
+  ValueId with_channels_last(ValueId value) {
+    const Shape& shape = result_.graph[value].type.shape;
+    if (shape[1].bounds().max < channels_worth_moving || innermost_axis(shape, result_.orders[value]) == 1) {
+      return value;
+    }
+    auto [copy, is_new] = channels_last_copies_.try_emplace(value);
+    if (is_new) copy->second = add_copy(value, channels_last(shape.size()));
+    return copy->second;
+  }
+
+  ValueId as_output(ValueId value) {
+    const Shape& shape = result_.graph[value].type.shape;
+    if (result_.stored[value] || !same_layout(shape, result_.orders[value], row_major(shape.size()))) {
+      return add_copy(value, row_major(shape.size()));
+    }
+    result_.stored[value] = true;
+    return value;
+  }
+
+  // Follows a computed operand where there is one: its kernel may store the result in passing.
+  AxisOrder order_of_operands(const Node& node) const {
+    const auto rank = [&](ValueId input) {
+      const Node& source = result_.graph[input];
+      const bool is_computed = source.as<Input>() == nullptr && source.as<Constant>() == nullptr;
+      return std::pair{
+          std::ranges::count_if(source.type.shape, [](const Index& extent) { return extent != 1; }),
+          is_computed};
+    };
+    if (node.inputs.empty()) return row_major(node.type.shape.size());
+    return result_.orders[*std::ranges::max_element(node.inputs, {}, rank)];
+  }
+
+  AxisOrder preferred_order(const Node& node) const {
+    const size_t rank = node.type.shape.size();
+    return std::visit(Overloaded{[&](const Input&) { return row_major(rank); },
+                                 [&](const Constant&) { return row_major(rank); },
+                                 [&](const MatMul&) { return row_major(rank); },
+                                 [&](const Convolution&) { return channels_last(rank); },
+                                 [&](const WindowReduce&) { return channels_last(rank); },
+                                 [&](const Map&) { return order_of_operands(node); },
+                                 [&](const Concat&) { return order_of_operands(node); },
+                                 [&](const Reduce&) { return order_of_operands(node); },
+                                 [&](const Reindex& reindex) {
+                                   return order_through(reindex, node.type.shape,
+                                                        result_.orders[node.inputs[0]]);
+                                 }},
+                      node.operation);
+  }
+
+  LaidOutGraph result_;
+  std::map<ValueId, ValueId> channels_last_copies_;
+};
+
+}  // namespace
+
+AxisOrder row_major(size_t rank) {
+  AxisOrder order(rank);
+  std::iota(order.begin(), order.end(), 0);
+  return order;
+}
+
+AxisOrder channels_last(size_t rank) {
+  AxisOrder order = row_major(rank);
+  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  return order;
+}
+
+size_t innermost_axis(const Shape& shape, const AxisOrder& order) {
+  const auto found =
+      std::find_if(order.rbegin(), order.rend(), [&](size_t axis) { return shape[axis] != 1; });
+  return found == order.rend() ? order.back() : *found;
+}
+
+Shape strides_of(const Shape& shape, const AxisOrder& order) {
+  Shape strides(shape.size());
+  Index stride = 1;
+  for (size_t position = order.size(); position-- > 0;) {
+    strides[order[position]] = stride;
+    stride *= shape[order[position]];
+  }
+  return strides;
+}
+
+Index offset_of(const Coordinates& at, const Shape& strides) {
+  return std::inner_product(at.begin(), at.end(), strides.begin(), Index(0));
+}
+
+LaidOutGraph choose_layouts(const Graph& graph) { return Chooser().run(graph); }
+
+}  // namespace strop::graph

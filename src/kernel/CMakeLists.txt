@@ -1,0 +1,1 @@
+strop_component(kernel USES base)

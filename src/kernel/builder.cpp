@@ -1,0 +1,159 @@
+#include "kernel/builder.hpp"
+
+#include <numeric>
+#include <utility>
+
+#include "base/arithmetic.hpp"
+#include "kernel/maths.hpp"
+
+namespace strop::kernel {
+
+Builder::Builder(std::vector<Index> symbols) { kernel_.symbols = std::move(symbols); }
+
+template <class Form, class... Fields>
+Value Builder::define(Type type, Fields&&... fields) {
+  const Value result{values_++, type};
+  block_->push_back({Form{result, std::forward<Fields>(fields)...}});
+  return result;
+}
+
+Block Builder::nested(const std::function<void()>& body) {
+  Block inner;
+  Block* outer = std::exchange(block_, &inner);
+  body();
+  block_ = outer;
+  return inner;
+}
+
+Index Builder::tasks(const Index& count) {
+  const int64_t last = std::max<int64_t>(count.bounds().max - 1, 0);
+  kernel_.tasks = count;
+  kernel_.task = Index::variable("task", {0, last});
+  kernel_.previous = last == 0 ? Index(-1) : Index::variable("previous", {-1, last});
+  return kernel_.task;
+}
+
+Buffer Builder::argument(Memory memory, DType dtype, int64_t elements) {
+  kernel_.buffers.push_back({memory, dtype, elements, arguments_++});
+  return {static_cast<int>(kernel_.buffers.size()) - 1, dtype};
+}
+
+Buffer Builder::scratch(DType dtype, int64_t elements) {
+  constexpr int64_t cache_line = 64;
+  kernel_.buffers.push_back({Memory::scratch, dtype, elements, kernel_.scratch_bytes});
+  kernel_.scratch_bytes += round_up(checked_multiply(elements, size_of(dtype)), cache_line);
+  return {static_cast<int>(kernel_.buffers.size()) - 1, dtype};
+}
+
+Value Builder::literal(Type type, double number) { return define<Literal>(type, number); }
+Value Builder::index_value(DType dtype, const Index& index) { return define<IndexValue>({dtype, 1}, index); }
+
+Value Builder::apply(ScalarOp op, std::vector<Value> operands) {
+  if (auto expanded = expand_function(*this, op, operands.at(0))) return *expanded;
+  Type type = operands.back().type;
+  if (op == ScalarOp::less) type.dtype = DType::boolean;
+  return define<Compute>(type, op, std::move(operands));
+}
+
+Value Builder::cast(Value value, DType dtype) {
+  if (value.type.dtype == dtype) return value;
+  return define<Compute>({dtype, value.type.lanes}, ScalarOp::cast, std::vector{value});
+}
+
+Value Builder::multiply_add(Value a, Value b, Value c) {
+  if (!is_float(a.type.dtype)) return add(multiply(a, b), c);
+  return define<Compute>(a.type, Primitive::multiply_add, std::vector{a, b, c});
+}
+
+Value Builder::multiply_add(Value a, double b, Value c) {
+  if (b == 1) return add(c, a);
+  if (b == -1) return subtract(c, a);
+  return multiply_add(a, literal(a.type, b), c);
+}
+
+Value Builder::shift_left(Value value, int bits) {
+  const Value count = literal(value.type, bits);
+  return define<Compute>(value.type, Primitive::shift_left, std::vector{value, count});
+}
+
+Value Builder::reinterpret(Value value, DType dtype) {
+  return define<Compute>({dtype, value.type.lanes}, Primitive::reinterpret, std::vector{value});
+}
+
+Value Builder::choose(const Condition& condition, Value if_true, Value if_false) {
+  if (condition.always()) return if_true;
+  if (condition.never()) return if_false;
+  return define<Choose>(if_true.type, condition, if_true, if_false);
+}
+
+Value Builder::shuffle(Value source, std::vector<int> lanes) {
+  const Type type{source.type.dtype, static_cast<int>(lanes.size())};
+  return define<Shuffle>(type, source, std::move(lanes));
+}
+
+Value Builder::splat(Value scalar, int lanes) {
+  return scalar.type.lanes == lanes ? scalar
+                                    : shuffle(scalar, std::vector<int>(static_cast<size_t>(lanes), 0));
+}
+
+Value Builder::part(Value vector, int first, int count) {
+  if (first == 0 && count == vector.type.lanes) return vector;
+  std::vector<int> lanes(static_cast<size_t>(count));
+  std::iota(lanes.begin(), lanes.end(), first);
+  return shuffle(vector, std::move(lanes));
+}
+
+Value Builder::pack(std::vector<Value> scalars) {
+  if (scalars.size() == 1) return scalars[0];
+  const Type type{scalars.at(0).type.dtype, static_cast<int>(scalars.size())};
+  return define<Pack>(type, std::move(scalars));
+}
+
+Value Builder::load(Buffer buffer, const Index& offset, int lanes) {
+  return define<Load>({buffer.dtype, lanes}, buffer, offset);
+}
+
+void Builder::store(Buffer buffer, const Index& offset, Value value) {
+  block_->push_back({Store{buffer, offset, value}});
+}
+
+void Builder::prefetch(Buffer buffer, const Index& offset, CacheLevel level) {
+  block_->push_back({Prefetch{buffer, offset, level}});
+}
+
+Register Builder::declare(Value initial) {
+  const Register target{registers_++, initial.type};
+  block_->push_back({Declare{target, initial}});
+  return target;
+}
+
+Value Builder::read(Register source) { return define<Read>(source.type, source); }
+void Builder::assign(Register target, Value value) { block_->push_back({Assign{target, value}}); }
+
+void Builder::loop(const Index& begin, const Index& end, const std::function<void(const Index&)>& body) {
+  if (always_at_most(end, begin)) return;
+  const Interval bounds{begin.bounds().min, end.bounds().max - 1};
+  if (bounds.min == bounds.max || always_at_most(end, begin + 1)) {
+    when(at_most(begin + 1, end), [&] { body(bounds.min == bounds.max ? Index(bounds.min) : begin); });
+    return;
+  }
+  const Index counter = Index::variable(format("i{}", loops_++), bounds);
+  Block inner = nested([&] { body(counter); });
+  block_->push_back({Loop{counter, begin, end, std::move(inner)}});
+}
+
+void Builder::when(const Condition& condition, const std::function<void()>& body) {
+  if (condition.always()) {
+    body();
+  } else if (!condition.never()) {
+    Block inner = nested(body);
+    block_->push_back({When{condition, std::move(inner)}});
+  }
+}
+
+Kernel Builder::finish() && {
+  verify(kernel_);
+  return std::move(kernel_);
+}
+
+}  // namespace strop::kernel

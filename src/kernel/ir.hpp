@@ -1,0 +1,182 @@
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "base/dtype.hpp"
+#include "base/index.hpp"
+#include "base/scalar_op.hpp"
+
+// The kernel IR: structured loops over typed vector values, each defined once. Addresses, loop bounds and
+// conditions are `Index` expressions over the loop counters, the task and the model's symbols.
+namespace strop::kernel {
+
+/// Any number of lanes is allowed. Lanes that fill no register are masked: memory past them is never touched.
+struct Type {
+  DType dtype = DType::f32;
+  int lanes = 1;
+  bool operator==(const Type&) const = default;
+};
+
+struct Value {
+  int id = -1;
+  Type type;
+};
+
+/// A private variable, such as an accumulator.
+struct Register {
+  int id = -1;
+  Type type;
+};
+
+/// A position in `Kernel::buffers`.
+struct Buffer {
+  int id = -1;
+  DType dtype = DType::f32;
+};
+
+enum class Memory : uint8_t {
+  input,    ///< an argument that nothing writes during the launch
+  output,   ///< an argument that the kernel writes
+  scratch,  ///< the thread's own, kept from one task to the next
+};
+
+struct BufferDeclaration {
+  Memory memory = Memory::input;
+  DType dtype = DType::f32;
+  int64_t elements = 0;  ///< at the upper bound of every symbol
+  int64_t place = 0;     ///< which argument, or the byte offset in the scratch
+};
+
+/// Holds when every expression is zero or more. Those that always are have been left out.
+struct Condition {
+  std::vector<Index> non_negative;
+
+  [[nodiscard]] bool always() const { return non_negative.empty(); }
+  [[nodiscard]] bool never() const;
+};
+
+Condition at_most(const Index& a, const Index& b);
+Condition differ(const Index& a, const Index& b);
+/// 0 <= position < extent
+Condition inside(const Index& position, const Index& extent);
+Condition operator&&(Condition a, const Condition& b);
+
+/// Operations that only kernels have.
+enum class Primitive : uint8_t {
+  multiply_add,  ///< a × b + c, fused where the target can
+  shift_left,
+  reinterpret,  ///< the same bits as the result's type
+};
+
+// Statements that define a value.
+
+/// The same number in every lane.
+struct Literal {
+  Value result;
+  double number = 0;
+};
+struct IndexValue {
+  Value result;
+  Index index;
+};
+/// exp, tanh, erf and sigmoid never appear: the builder expands them.
+struct Compute {
+  Value result;
+  std::variant<ScalarOp, Primitive> op;
+  std::vector<Value> operands;
+};
+/// Lane `i` of the result is lane `lanes[i]` of the source: a splat, an extraction or a part.
+struct Shuffle {
+  Value result;
+  Value source;
+  std::vector<int> lanes;
+};
+/// A vector of scalars.
+struct Pack {
+  Value result;
+  std::vector<Value> scalars;
+};
+struct Choose {
+  Value result;
+  Condition condition;
+  Value if_true;
+  Value if_false;
+};
+/// Consecutive elements. Offsets count elements.
+struct Load {
+  Value result;
+  Buffer buffer;
+  Index offset;
+};
+struct Read {
+  Value result;
+  Register source;
+};
+
+// Statements with an effect.
+
+struct Declare {
+  Register target;
+  Value initial;
+};
+struct Assign {
+  Register target;
+  Value value;
+};
+struct Store {
+  Buffer buffer;
+  Index offset;
+  Value value;
+};
+enum class CacheLevel : uint8_t { l1, l2 };
+/// A hint, whose address may lie outside the buffer.
+struct Prefetch {
+  Buffer buffer;
+  Index offset;
+  CacheLevel level = CacheLevel::l2;
+};
+
+struct Statement;
+using Block = std::vector<Statement>;
+
+/// Counts from `begin` up to, and without, `end`.
+struct Loop {
+  Index counter;
+  Index begin;
+  Index end;
+  Block body;
+};
+struct When {
+  Condition condition;
+  Block body;
+};
+
+struct Statement {
+  std::variant<Literal, IndexValue, Compute, Shuffle, Pack, Choose, Load, Read, Declare, Assign, Store,
+               Prefetch, Loop, When>
+      form;
+};
+
+/// One task of a launch. `artifact::KernelFunction` has the meaning of `task` and `previous`.
+struct Kernel {
+  std::vector<Index> symbols;
+  std::vector<BufferDeclaration> buffers;
+  int64_t scratch_bytes = 0;
+  Index tasks = 1;
+  Index task = 0;
+  Index previous = -1;
+  Block body;
+};
+
+/// Raises `InternalError` unless every use is in the scope of its definition, types agree, only writable
+/// buffers are written, and no access lies wholly outside its buffer.
+void verify(const Kernel& kernel);
+
+std::string to_string(Type type);
+std::string to_string(const Condition& condition);
+/// The text is complete: kernels that print alike are alike.
+std::string to_string(const Kernel& kernel);
+
+}  // namespace strop::kernel

@@ -1,0 +1,102 @@
+#include "base/error.hpp"
+#include "base/overloaded.hpp"
+#include "kernel/ir.hpp"
+
+namespace strop::kernel {
+namespace {
+
+std::string text(Value value) { return format("%{}", value.id); }
+std::string text(Register variable) { return format("r{}", variable.id); }
+std::string text(Buffer buffer, const Index& offset) { return format("b{}[{}]", buffer.id, offset); }
+
+std::string text(const std::vector<Value>& values) {
+  std::vector<std::string> names;
+  names.reserve(values.size());
+  for (Value value : values) names.push_back(text(value));
+  return join(names, ", ");
+}
+
+std::string text(ScalarOp op) { return to_string(op); }
+
+std::string text(Primitive op) {
+  switch (op) {
+    case Primitive::multiply_add: return "multiply_add";
+    case Primitive::shift_left: return "shift_left";
+    case Primitive::reinterpret: return "reinterpret";
+  }
+  bug("unknown primitive");
+}
+
+std::string text(Memory memory) {
+  switch (memory) {
+    case Memory::input: return "input";
+    case Memory::output: return "output";
+    case Memory::scratch: return "scratch";
+  }
+  bug("unknown memory");
+}
+
+void print(const Block& block, size_t depth, std::string& out) {
+  auto line = [&](const std::string& content) { out.append(2 * depth, ' ').append(content).append("\n"); };
+  auto define = [&](Value result, const std::string& content) {
+    line(format("{}: {} = {}", text(result), result.type, content));
+  };
+  auto scope = [&](const std::string& head, const Block& body) {
+    line(head + " {");
+    print(body, depth + 1, out);
+    line("}");
+  };
+  const Overloaded printer{
+      [&](const Literal& s) { define(s.result, format("{}", s.number)); },
+      [&](const IndexValue& s) { define(s.result, format("index {}", s.index)); },
+      [&](const Compute& s) {
+        define(s.result,
+               format("{} {}", std::visit([](auto op) { return text(op); }, s.op), text(s.operands)));
+      },
+      [&](const Shuffle& s) {
+        define(s.result, format("shuffle {} <{}>", text(s.source), join(s.lanes, " ")));
+      },
+      [&](const Pack& s) { define(s.result, "pack " + text(s.scalars)); },
+      [&](const Choose& s) {
+        define(s.result, format("{} if {} else {}", text(s.if_true), s.condition, text(s.if_false)));
+      },
+      [&](const Load& s) { define(s.result, text(s.buffer, s.offset)); },
+      [&](const Read& s) { define(s.result, text(s.source)); },
+      [&](const Declare& s) {
+        line(format("register {}: {} = {}", text(s.target), s.target.type, text(s.initial)));
+      },
+      [&](const Assign& s) { line(format("{} = {}", text(s.target), text(s.value))); },
+      [&](const Store& s) { line(format("{} = {}", text(s.buffer, s.offset), text(s.value))); },
+      [&](const Prefetch& s) {
+        line(format("prefetch {} to {}", text(s.buffer, s.offset), s.level == CacheLevel::l1 ? "l1" : "l2"));
+      },
+      [&](const Loop& s) { scope(format("for {} in {} .. {}", s.counter, s.begin, s.end), s.body); },
+      [&](const When& s) { scope(format("if {}", s.condition), s.body); },
+  };
+  for (const Statement& statement : block) std::visit(printer, statement.form);
+}
+
+}  // namespace
+
+std::string to_string(Type type) {
+  return type.lanes == 1 ? to_string(type.dtype) : format("{}x{}", type.dtype, type.lanes);
+}
+
+std::string to_string(const Condition& condition) {
+  return condition.always() ? "true" : join(condition.non_negative, " >= 0 and ") + " >= 0";
+}
+
+std::string to_string(const Kernel& kernel) {
+  std::string out = format("kernel of {} tasks {{\n", kernel.tasks);
+  for (const Index& symbol : kernel.symbols) {
+    out += format("  symbol {} in {} .. {}\n", symbol, symbol.bounds().min, symbol.bounds().max + 1);
+  }
+  for (size_t id = 0; id < kernel.buffers.size(); ++id) {
+    const BufferDeclaration& buffer = kernel.buffers[id];
+    out += format("  {} b{}: {}[{}]\n", text(buffer.memory), id, buffer.dtype, buffer.elements);
+  }
+  print(kernel.body, 1, out);
+  return out + "}\n";
+}
+
+}  // namespace strop::kernel

@@ -1,0 +1,182 @@
+#include <algorithm>
+#include <map>
+
+#include "base/error.hpp"
+#include "kernel/ir.hpp"
+
+namespace strop::kernel {
+namespace {
+
+// What is defined at one point of a kernel, by id.
+class Names {
+ public:
+  void define(int id, Type type) {
+    ensure(type.lanes >= 1, "a kernel's value has no lanes");
+    ensure(types_.emplace(id, type).second, "a kernel defines a name twice");
+    order_.push_back(id);
+  }
+  void use(int id, Type type) const {
+    auto found = types_.find(id);
+    ensure(found != types_.end(), "a kernel uses a name outside its scope");
+    ensure(found->second == type, "a kernel uses a name with another type than it has");
+  }
+  [[nodiscard]] size_t mark() const { return order_.size(); }
+  void forget_since(size_t mark) {
+    for (; order_.size() > mark; order_.pop_back()) types_.erase(order_.back());
+  }
+
+ private:
+  std::map<int, Type> types_;
+  std::vector<int> order_;
+};
+
+class Verifier {
+ public:
+  explicit Verifier(const Kernel& kernel) : kernel_(kernel), leaves_(kernel.symbols) {
+    use(kernel.tasks);
+    leaves_.push_back(kernel.task);
+    leaves_.push_back(kernel.previous);
+  }
+
+  void check(const Block& block) {
+    const size_t values = values_.mark();
+    const size_t registers = registers_.mark();
+    for (const Statement& statement : block) {
+      std::visit(
+          [&](const auto& form) {
+            check(form);
+            if constexpr (requires { form.result; }) values_.define(form.result.id, form.result.type);
+          },
+          statement.form);
+    }
+    values_.forget_since(values);
+    registers_.forget_since(registers);
+  }
+
+ private:
+  void use(Value value, Type expected) const {
+    values_.use(value.id, value.type);
+    ensure(value.type == expected, "a kernel's operand has the wrong type");
+  }
+
+  void use(const Index& index) const {
+    for (const Index& leaf : leaves(index)) {
+      ensure(std::ranges::find(leaves_, leaf) != leaves_.end(),
+             "a kernel uses an index variable outside its scope");
+    }
+  }
+
+  void use(const Condition& condition) const {
+    for (const Index& index : condition.non_negative) use(index);
+  }
+
+  const BufferDeclaration& use(Buffer buffer, const Index& offset) const {
+    ensure(buffer.id >= 0 && buffer.id < std::ssize(kernel_.buffers), "a kernel uses an undeclared buffer");
+    use(offset);
+    return kernel_.buffers[static_cast<size_t>(buffer.id)];
+  }
+
+  const BufferDeclaration& access(Buffer buffer, const Index& offset, Type type) const {
+    const BufferDeclaration& declaration = use(buffer, offset);
+    ensure(declaration.dtype == type.dtype, "a kernel accesses a buffer as the wrong type");
+    const Interval bounds = offset.bounds();
+    ensure(bounds.max >= 0 && bounds.min + type.lanes <= declaration.elements,
+           "a kernel accesses memory outside its buffer");
+    return declaration;
+  }
+
+  void check(ScalarOp op, Type result, const std::vector<Value>& operands) const {
+    using enum ScalarOp;
+    ensure(std::ssize(operands) == operand_count(op),
+           "a kernel's operation has the wrong number of operands");
+    ensure(op != exp && op != tanh && op != erf && op != sigmoid, "a kernel's function was not expanded");
+    ensure(op != sqrt || is_float(result.dtype), "a kernel takes the square root of an integer");
+    const Type mask{DType::boolean, result.lanes};
+    ensure(op != less || result == mask, "a kernel's comparison gives no boolean");
+    const Type common = op == less || op == cast ? Type{operands[0].type.dtype, result.lanes} : result;
+    for (size_t i = 0; i < operands.size(); ++i) use(operands[i], op == select && i == 0 ? mask : common);
+  }
+
+  void check(Primitive op, Type result, const std::vector<Value>& operands) const {
+    switch (op) {
+      case Primitive::multiply_add:
+        ensure(operands.size() == 3 && is_float(result.dtype), "a kernel's multiply-add needs three floats");
+        break;
+      case Primitive::shift_left:
+        ensure(operands.size() == 2 && !is_float(result.dtype), "a kernel's shift needs two integers");
+        break;
+      case Primitive::reinterpret:
+        ensure(operands.size() == 1 && size_of(operands[0].type.dtype) == size_of(result.dtype),
+               "a kernel reinterprets a value as a type of another size");
+        result.dtype = operands[0].type.dtype;
+        break;
+    }
+    for (Value operand : operands) use(operand, result);
+  }
+
+  static void check(const Literal& /*literal*/) {}
+  void check(const IndexValue& s) const {
+    ensure(s.result.type.lanes == 1, "a kernel's index is a vector");
+    use(s.index);
+  }
+  void check(const Compute& s) const {
+    std::visit([&](auto op) { check(op, s.result.type, s.operands); }, s.op);
+  }
+  void check(const Shuffle& s) const {
+    use(s.source, {s.result.type.dtype, s.source.type.lanes});
+    ensure(
+        std::ssize(s.lanes) == s.result.type.lanes &&
+            std::ranges::all_of(s.lanes, [&](int lane) { return lane >= 0 && lane < s.source.type.lanes; }),
+        "a kernel shuffles lanes that do not exist");
+  }
+  void check(const Pack& s) const {
+    ensure(std::ssize(s.scalars) == s.result.type.lanes, "a kernel packs the wrong number of lanes");
+    for (Value scalar : s.scalars) use(scalar, {s.result.type.dtype, 1});
+  }
+  void check(const Choose& s) const {
+    use(s.condition);
+    use(s.if_true, s.result.type);
+    use(s.if_false, s.result.type);
+  }
+  void check(const Load& s) const { access(s.buffer, s.offset, s.result.type); }
+  void check(const Read& s) const { registers_.use(s.source.id, s.result.type); }
+  void check(const Declare& s) {
+    use(s.initial, s.target.type);
+    registers_.define(s.target.id, s.target.type);
+  }
+  void check(const Assign& s) const {
+    registers_.use(s.target.id, s.target.type);
+    use(s.value, s.target.type);
+  }
+  void check(const Store& s) const {
+    use(s.value, s.value.type);
+    ensure(access(s.buffer, s.offset, s.value.type).memory != Memory::input, "a kernel writes to an input");
+  }
+  void check(const Prefetch& s) const { use(s.buffer, s.offset); }
+  void check(const Loop& s) {
+    use(s.begin);
+    use(s.end);
+    const Interval bounds = s.counter.bounds();
+    ensure(s.counter.as_atom() != nullptr && bounds.min <= s.begin.bounds().min &&
+               bounds.max >= s.end.bounds().max - 1,
+           "a kernel's loop leaves the bounds of its counter");
+    leaves_.push_back(s.counter);
+    check(s.body);
+    leaves_.pop_back();
+  }
+  void check(const When& s) {
+    use(s.condition);
+    check(s.body);
+  }
+
+  const Kernel& kernel_;
+  std::vector<Index> leaves_;
+  Names values_;
+  Names registers_;
+};
+
+}  // namespace
+
+void verify(const Kernel& kernel) { Verifier(kernel).check(kernel.body); }
+
+}  // namespace strop::kernel
