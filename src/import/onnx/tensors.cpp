@@ -19,7 +19,7 @@ struct DataType {
 };
 
 // By TensorProto's numbers.
-constexpr std::array<DataType, 24> data_types{{
+constexpr std::array<DataType, 29> data_types{{
     {"UNDEFINED", {}},
     {"FLOAT", DType::f32},
     {"UINT8", DType::u8},
@@ -44,6 +44,11 @@ constexpr std::array<DataType, 24> data_types{{
     {"UINT4", {}},
     {"INT4", {}},
     {"FLOAT4E2M1", {}},
+    {"FLOAT8E8M0", {}},
+    {"UINT2", {}},
+    {"INT2", {}},
+    {"FLOAT6E2M3", {}},
+    {"FLOAT6E3M2", {}},
 }};
 
 bool is_listed(int64_t data_type) { return data_type >= 0 && data_type < std::ssize(data_types); }
