@@ -1,0 +1,71 @@
+#include "io/classes.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+namespace strop::io {
+namespace {
+
+bool is_distribution(std::span<const double> scores, DType dtype) {
+  const double tolerance = size_of(dtype) < 4 ? 1e-2 : 1e-3;
+  return std::ranges::all_of(scores, [](double score) { return score >= 0; }) &&
+         std::abs(std::accumulate(scores.begin(), scores.end(), 0.0) - 1) < tolerance;
+}
+
+std::vector<ClassScore> rank(std::span<const double> scores, DType dtype, size_t count) {
+  const bool given = is_distribution(scores, dtype);
+  const double highest = std::ranges::max(scores);
+  double total = 0;
+  for (const double score : scores) total += std::exp(score - highest);
+  std::vector<ClassScore> classes;
+  for (const double score : scores) {
+    classes.push_back({std::ssize(classes), score, given ? score : std::exp(score - highest) / total});
+  }
+  std::ranges::stable_sort(classes, [](const ClassScore& a, const ClassScore& b) {
+    return std::isnan(b.score) ? !std::isnan(a.score) : a.score > b.score;
+  });
+  classes.resize(std::min(count, classes.size()));
+  return classes;
+}
+
+}  // namespace
+
+std::vector<std::string> parse_labels(const Bytes& contents, const std::string& file) {
+  constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
+  std::string_view text = contents.text();
+  if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
+  if (text.find('\0') != std::string_view::npos) {
+    refuse(Fault::input, "{} is not UTF-8 text. Expected one label on each line", file);
+  }
+  text = text.substr(0, text.find_last_not_of(" \t\r\n") + 1);
+  if (text.empty()) refuse(Fault::input, "{} is empty. Expected one label on each line", file);
+  std::vector<std::string> labels;
+  for (size_t start = 0; start <= text.size();) {
+    const size_t end = std::min(text.find('\n', start), text.size());
+    const std::string_view line = text.substr(start, end - start);
+    labels.emplace_back(line.substr(0, line.find_last_not_of(" \t\r") + 1));
+    start = end + 1;
+  }
+  return labels;
+}
+
+Ranking top_classes(const NamedArray& scores, size_t count) {
+  const Extents& extents = scores.array.extents;
+  const int64_t batch = extents.size() > 1 ? extents[0] : 1;
+  const int64_t classes = element_count(extents) / std::max<int64_t>(batch, 1);
+  if (classes == 0 || std::ranges::count(extents, classes) == 0) {
+    refuse(Fault::input,
+           "output '{}' is {}[{}], but ranking needs scores of the shape [classes] or [batch, classes]",
+           scores.name, scores.array.dtype, join(extents, ", "));
+  }
+  const std::vector<double> values = to_doubles(scores.array);
+  Ranking ranking{.class_count = classes};
+  const auto length = static_cast<size_t>(classes);
+  for (size_t start = 0; start < values.size(); start += length) {
+    ranking.items.push_back(rank(std::span(values).subspan(start, length), scores.array.dtype, count));
+  }
+  return ranking;
+}
+
+}  // namespace strop::io
