@@ -1,0 +1,1 @@
+strop_component(measure USES compile runtime)

@@ -1,0 +1,86 @@
+#include "measure/open.hpp"
+
+#include <algorithm>
+
+#include "artifact/file.hpp"
+#include "base/file_kind.hpp"
+#include "measure/stopwatch.hpp"
+#include "measure/table.hpp"
+#include "runtime/devices.hpp"
+
+namespace strop::measure {
+
+ModelFile read_model(const std::filesystem::path& path) {
+  const Stopwatch reading;
+  ModelFile file{.source = import::open_source(path)};
+  const import::Source& source = file.source;
+  switch (file_kind(source.contents)) {
+    case FileKind::strop: file.compiled = artifact::parse(source.contents, source.name); break;
+    case FileKind::onnx: break;
+    case FileKind::other:
+      refuse(Fault::model, "{} is {}. Expected an ONNX model or a .strop file", source.name,
+             describe_file(source.contents));
+  }
+  file.read_ms = reading.milliseconds();
+  return file;
+}
+
+void protect_model(const ModelFile& file, const std::filesystem::path& path,
+                   const std::filesystem::path& output) {
+  std::error_code absent;
+  if (!std::filesystem::exists(output, absent)) return;
+  std::vector<std::filesystem::path> files;
+  if (!file.compiled) files = import::describe(file.source).external_files;
+  files.push_back(path);
+  for (const std::filesystem::path& each : files) {
+    if (!std::filesystem::equivalent(each, output, absent)) continue;
+    refuse(Fault::input, "writing {} would overwrite {}the model {}. Choose another name", output.string(),
+           each == path ? "" : "the weights of ", file.source.name);
+  }
+}
+
+std::vector<Target> choose_targets(const std::vector<std::string>& names, const std::string& device) {
+  // Looked up even where targets are named, so that an absent device is never passed over.
+  const runtime::Device found = runtime::find_device(device);
+  if (names.empty()) return {found.target};
+  std::vector<Target> targets;
+  for (const std::string& name : names) {
+    Target target = parse_target(name);
+    if (std::ranges::count(targets, target.name, &Target::name) == 0) targets.push_back(std::move(target));
+  }
+  return targets;
+}
+
+compile::Options compile_options(const CompileRequest& request, const std::string& device) {
+  return {.targets = choose_targets(request.targets, device),
+          .shapes = request.shapes,
+          .use_cache = request.use_cache};
+}
+
+std::string show_compile_time(const StartUp& start_up) {
+  if (start_up.compile_ms == 0) return "none needed";
+  return show_ms(start_up.compile_ms) + (start_up.from_cache ? " (from the cache)" : "");
+}
+
+OpenModel open_model(const ModelFile& file, const CompileRequest& request,
+                     const runtime::LoadOptions& options) {
+  OpenModel opened;
+  artifact::Artifact artifact;
+  if (file.compiled) {
+    artifact = *file.compiled;
+    opened.start_up.load_ms = file.read_ms;
+  } else {
+    const Stopwatch compiling;
+    compile::Result result = compile::compile(file.source, compile_options(request, options.device));
+    artifact = std::move(result.artifact);
+    opened.start_up = {.compile_ms = file.read_ms + compiling.milliseconds(),
+                       .from_cache = result.from_cache};
+  }
+  const Stopwatch loading;
+  opened.model = std::make_shared<const runtime::Model>(std::move(artifact), options, file.source.name);
+  opened.context = std::make_unique<runtime::Context>(opened.model);
+  opened.start_up.load_ms += loading.milliseconds();
+  return opened;
+}
+
+}  // namespace strop::measure

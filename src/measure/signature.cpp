@@ -1,0 +1,153 @@
+#include "measure/signature.hpp"
+
+#include <algorithm>
+#include <set>
+
+namespace strop::measure {
+namespace {
+
+std::string spell(Interval sizes) {
+  return sizes.min == sizes.max ? std::to_string(sizes.min) : format("{}..{}", sizes.min, sizes.max);
+}
+
+template <class Names>
+std::string quoted(const Names& names) {
+  return names.empty() ? "none" : format("'{}'", join(names, "', '"));
+}
+
+PortSpec spec_of(const import::DeclaredPort& port) {
+  PortSpec spec{.name = port.name, .dtype = port.dtype};
+  if (!port.shape) return spec;
+  std::vector<Dimension> shape;
+  for (const auto& [size, name] : *port.shape) {
+    shape.push_back(size ? Dimension{.sizes = Interval{*size, *size}} : Dimension{.name = name});
+  }
+  spec.shape = std::move(shape);
+  return spec;
+}
+
+PortSpec spec_of(const artifact::Port& port) {
+  std::vector<Dimension> shape;
+  for (const Index& extent : port.type.shape) {
+    shape.push_back({extent.bounds(), extent.is_constant() ? "" : to_string(extent)});
+  }
+  return {port.name, port.type.dtype, std::move(shape)};
+}
+
+template <class Port>
+std::vector<PortSpec> specs_of(const std::vector<Port>& ports) {
+  std::vector<PortSpec> specs(ports.size());
+  std::ranges::transform(ports, specs.begin(), [](const Port& port) { return spec_of(port); });
+  return specs;
+}
+
+void check_dimension_names(const Signature& signature, const import::ShapeRequest& request) {
+  std::set<std::string> names;
+  for (const PortSpec& input : signature.inputs) {
+    if (!input.shape) continue;
+    for (const Dimension& dimension : *input.shape) {
+      if (!dimension.name.empty()) names.insert(dimension.name);
+    }
+  }
+  for (const auto& [name, sizes] : request.dims) {
+    if (names.contains(name)) continue;
+    refuse(Fault::input, "{}: no input has a dimension named '{}'. The named dimensions are: {}",
+           signature.model, name, quoted(names));
+  }
+}
+
+void apply_named_sizes(std::vector<PortSpec>& ports, const std::map<std::string, Interval>& named) {
+  for (PortSpec& port : ports) {
+    if (!port.shape) continue;
+    for (Dimension& dimension : *port.shape) {
+      const auto found = named.find(dimension.name);
+      if (!dimension.sizes && found != named.end()) dimension.sizes = found->second;
+    }
+  }
+}
+
+}  // namespace
+
+Signature signature_of(const std::string& model, const import::Description& description,
+                       const import::ShapeRequest& request) {
+  Signature signature{model, specs_of(description.inputs), specs_of(description.outputs)};
+  check_dimension_names(signature, request);
+  std::map<std::string, Interval> named = request.dims;
+  for (const auto& [name, sizes] : request.shapes) {
+    const size_t input = find_input(signature, name);
+    check_shape(signature, input, sizes, "the shape asked for");
+    std::vector<Dimension> shape =
+        signature.inputs[input].shape.value_or(std::vector<Dimension>(sizes.size()));
+    for (size_t axis = 0; axis < sizes.size(); ++axis) {
+      shape[axis].sizes = sizes[axis];
+      if (!shape[axis].name.empty()) named.emplace(shape[axis].name, sizes[axis]);
+    }
+    signature.inputs[input].shape = std::move(shape);
+  }
+  apply_named_sizes(signature.inputs, named);
+  apply_named_sizes(signature.outputs, named);
+  return signature;
+}
+
+Signature signature_of(const std::string& model, const artifact::Artifact& artifact) {
+  return {model, specs_of(artifact.inputs), specs_of(artifact.outputs)};
+}
+
+size_t find_input(const Signature& signature, const std::string& name) {
+  if (name.empty() && signature.inputs.size() == 1) return 0;
+  std::vector<std::string> names;
+  for (const PortSpec& input : signature.inputs) {
+    if (input.name == name) return names.size();
+    names.push_back(input.name);
+  }
+  if (name.empty()) {
+    refuse(Fault::input, "{} has {} inputs ({}), so say which one is meant", signature.model, names.size(),
+           quoted(names));
+  }
+  refuse(Fault::input, "{} has no input named '{}'. Its inputs are: {}", signature.model, name,
+         quoted(names));
+}
+
+bool has_free_dimension(const PortSpec& port) {
+  return !port.shape || std::ranges::any_of(*port.shape, [](const Dimension& each) { return !each.sizes; });
+}
+
+void check_shape(const Signature& signature, size_t input, const std::vector<Interval>& shape,
+                 const std::string& origin) {
+  const PortSpec& port = signature.inputs.at(input);
+  const auto admits = [](const Dimension& dimension, Interval sizes) {
+    return !dimension.sizes || (dimension.sizes->min <= sizes.min && sizes.max <= dimension.sizes->max);
+  };
+  if (!port.shape || std::ranges::equal(*port.shape, shape, admits)) return;
+  std::vector<std::string> found(shape.size());
+  std::ranges::transform(shape, found.begin(), spell);
+  refuse(Fault::input, "{}: input '{}' must have the shape [{}], but {} is [{}]", signature.model, port.name,
+         join(*port.shape, ", "), origin, join(found, ", "));
+}
+
+void follow_array(const Signature& signature, size_t input, const Extents& extents, const std::string& origin,
+                  import::ShapeRequest& request) {
+  std::vector<Interval> shape(extents.size());
+  std::ranges::transform(extents, shape.begin(), [](int64_t extent) { return Interval{extent, extent}; });
+  check_shape(signature, input, shape, origin);
+  const PortSpec& port = signature.inputs[input];
+  if (!has_free_dimension(port)) return;
+  // A range that the user asked for stays a range.
+  for (size_t axis = 0; port.shape && axis < shape.size(); ++axis) {
+    shape[axis] = (*port.shape)[axis].sizes.value_or(shape[axis]);
+  }
+  request.shapes[port.name] = std::move(shape);
+}
+
+std::string to_string(const Dimension& dimension) {
+  if (!dimension.sizes) return dimension.name.empty() ? "?" : dimension.name;
+  const Interval sizes = *dimension.sizes;
+  return sizes.min == sizes.max || dimension.name.empty() ? spell(sizes)
+                                                          : dimension.name + "=" + spell(sizes);
+}
+
+std::string to_string(const PortSpec& port) {
+  return format("{}[{}]", port.dtype, port.shape ? join(*port.shape, ", ") : "...");
+}
+
+}  // namespace strop::measure

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <chrono>
+
+namespace strop::measure {
+
+/// Wall time since it was made.
+class Stopwatch {
+ public:
+  [[nodiscard]] double milliseconds() const {
+    return std::chrono::duration<double, std::milli>(Clock::now() - start_).count();
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point start_ = Clock::now();
+};
+
+}  // namespace strop::measure
