@@ -1,0 +1,95 @@
+#include "strop/compiler.h"
+
+#include <span>
+
+#include "artifact/file.hpp"
+#include "measure/open.hpp"
+#include "runtime/handles.hpp"
+
+namespace strop {
+namespace {
+
+template <class T>
+T* present(T* pointer, std::string_view what) {
+  if (pointer == nullptr) refuse(Fault::input, "{} is NULL", what);
+  return pointer;
+}
+
+template <class T>
+std::span<const T> items(const T* first, size_t count, std::string_view what) {
+  return {count > 0 ? present(first, what) : first, count};
+}
+
+Interval to_interval(strop_range range, std::string_view name) {
+  if (range.min < 0 || range.min > range.max) {
+    refuse(Fault::input, "the sizes {}..{} for '{}' must be in order, and not negative", range.min, range.max,
+           name);
+  }
+  return {range.min, range.max};
+}
+
+measure::CompileRequest to_request(const strop_compile_options* options) {
+  if (options == nullptr) return {};
+  if (options->size != sizeof *options) {
+    refuse(Fault::input, "strop_compile_options.size is {}, but must be {}: set it to the struct's size",
+           options->size, sizeof *options);
+  }
+  measure::CompileRequest request{.use_cache = options->no_cache == 0};
+  for (const char* target : items(options->targets, options->target_count, "the list of targets")) {
+    request.targets.emplace_back(present(target, "a target"));
+  }
+  for (const strop_input_shape& shape : items(options->shapes, options->shape_count, "the list of shapes")) {
+    const std::string input = shape.input != nullptr ? shape.input : "";
+    std::vector<Interval> sizes;
+    for (const strop_range range : items(shape.sizes, shape.rank, "a shape")) {
+      sizes.push_back(to_interval(range, input));
+    }
+    request.shapes.shapes[input] = std::move(sizes);
+  }
+  for (const strop_named_size& dim : items(options->dims, options->dim_count, "the list of dimensions")) {
+    const std::string name = present(dim.name, "a dimension's name");
+    request.shapes.dims[name] = to_interval(dim.sizes, name);
+  }
+  return request;
+}
+
+measure::ModelFile read_source(const char* path) {
+  measure::ModelFile file = measure::read_model(present(path, "the model's path"));
+  if (file.compiled) refuse(Fault::model, "{} is already compiled. Load it instead", path);
+  return file;
+}
+
+artifact::Artifact compile_file(const measure::ModelFile& file, const strop_compile_options* options,
+                                const std::string& device) {
+  return compile::compile(file.source, measure::compile_options(to_request(options), device)).artifact;
+}
+
+}  // namespace
+}  // namespace strop
+
+strop_status strop_compile(const char* path, const strop_compile_options* options,
+                           const strop_load_options* load_options, strop_model** model) {
+  return strop::runtime::guard([&] {
+    *strop::present(model, "the place for the model") = nullptr;
+    const strop::runtime::LoadOptions load = strop::runtime::to_load_options(load_options);
+    const strop::measure::ModelFile file = strop::read_source(path);
+    *model = strop::runtime::make_handle(std::make_shared<const strop::runtime::Model>(
+        strop::compile_file(file, options, load.device), load, file.source.name));
+  });
+}
+
+strop_status strop_compile_to_file(const char* path, const strop_compile_options* options,
+                                   const char* output) {
+  return strop::runtime::guard([&] {
+    const strop::measure::ModelFile file = strop::read_source(path);
+    strop::measure::protect_model(file, path, strop::present(output, "the output's path"));
+    strop::artifact::save(strop::compile_file(file, options, "cpu"), output);
+  });
+}
+
+strop_status strop_save(const strop_model* model, const char* path) {
+  return strop::runtime::guard([&] {
+    strop::artifact::save(strop::present(model, "the model")->model->artifact(),
+                          strop::present(path, "the path"));
+  });
+}
