@@ -1,0 +1,14 @@
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+strop_component(cli)
+target_link_libraries(strop_cli PUBLIC strop_compiler_library PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_compile_definitions(strop_cli PRIVATE STROP_VERSION="${PROJECT_VERSION}")
+
+add_executable(strop_executable)
+target_link_libraries(strop_executable PRIVATE strop_cli)
+file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_target_properties(strop_executable PROPERTIES OUTPUT_NAME strop EXPORT_NAME strop
+                                                  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin
+                                                  INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
+install(TARGETS strop_executable EXPORT strop_targets)

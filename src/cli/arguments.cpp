@@ -1,0 +1,174 @@
+#include "cli/arguments.hpp"
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+
+#include "cli/values.hpp"
+
+namespace strop::cli {
+namespace {
+
+using Words = std::vector<std::string>;
+
+// Every option arrives as text, and cli/values.hpp reads it: that words the errors, and spares CLI11's
+// templates.
+class Options {
+ public:
+  Options(CLI::App& parent, const std::string& name, const std::string& help, Command command,
+          Arguments& arguments)
+      : app_(parent.add_subcommand(name, help)), arguments_(&arguments) {
+    app_->callback([&arguments, command, app = app_] {
+      arguments.command = command;
+      for (const CLI::Option* option : app->parse_order()) arguments.given.push_back(option->get_name());
+    });
+    flag("--json", "Print one JSON document", arguments.json, true);
+    if (command == Command::devices) return;
+    app_->add_option("MODEL", arguments.model, "An ONNX model or a .strop file")->required()->type_name("");
+  }
+
+  CLI::Option* value(const std::string& name, const std::string& type, const std::string& help,
+                     const std::function<void(const std::string&)>& take) {
+    const auto take_each = [take](const Words& words) {
+      for (const std::string& word : words) take(word);
+      return true;
+    };
+    return app_->add_option(name, CLI::callback_t(take_each), help)->type_name(type);
+  }
+
+  CLI::Option* text(const std::string& name, const std::string& type, const std::string& help,
+                    std::string& place) {
+    return value(name, type, help, [&place, name](const std::string& word) {
+      if (word.empty()) throw UsageError(format("{} needs a value, but it is empty", name));
+      place = word;
+    });
+  }
+
+  void flag(const std::string& name, const std::string& help, bool& place, bool setting) {
+    app_->add_flag_callback(name, [&place, setting] { place = setting; }, help);
+  }
+
+  void compiling() {
+    Arguments& a = *arguments_;
+    value("--shape", "[NAME:]SHAPE", "An input's shape: x:1x3x224x224, x:[1,3,224,224] or x:1x3x48x16..960",
+          [&a](const std::string& word) { parse_shapes(word, a.request.shapes); })
+        ->take_all();
+    value("--dim", "NAME=SIZES", "A named dimension's size or range: batch=1 or batch=1..8",
+          [&a](const std::string& word) { parse_dim(word, a.request.shapes); })
+        ->take_all();
+    value("--target", "TARGET", "x86-64, x86-64-v3, x86-64-v4, aarch64 or aarch64:CORE; repeat for several",
+          [&a](const std::string& word) { a.request.targets.push_back(word); })
+        ->take_all();
+    value("--precision", "PRECISION", "f32 (default), tf32 or f16", [&a](const std::string& word) {
+      parse_choice("--precision", word, {"f32", "tf32", "f16"});
+      a.precision = word;
+    });
+    flag("--no-cache", "Neither read nor write the compile cache", a.request.use_cache, false);
+  }
+
+  CLI::Option* device(const std::string& help) {
+    const auto take = [&a = *arguments_](const Words& words) {
+      a.devices = words;
+      return true;
+    };
+    return app_->add_option("--device", CLI::callback_t(take), help)->type_name("DEVICE");
+  }
+
+  void running() {
+    Arguments& a = *arguments_;
+    value("--threads", "N", "CPU threads for one run (default: the cores that may be used)",
+          [&a](const std::string& word) { a.threads = parse_count("--threads", word); });
+    value("-i,--input", "[NAME=]FILE", "A .npy, .npz or ONNX .pb file, or a PNG, JPEG or BMP image",
+          [&a](const std::string& word) { a.inputs.push_back(word); })
+        ->take_all();
+    value("--resize", "HOW", "Fit an image by stretch (default), crop or letterbox",
+          [&a](const std::string& word) {
+            a.image.resize =
+                static_cast<io::Resize>(parse_choice("--resize", word, {"stretch", "crop", "letterbox"}));
+          });
+    CLI::Option* mean = value("--mean", "R,G,B", "Subtract from an image's values, which are in 0..1",
+                              [&a](const std::string& word) { a.image.mean = parse_reals("--mean", word); });
+    CLI::Option* deviation = value("--std", "R,G,B", "Then divide by this", [&a](const std::string& word) {
+      a.image.deviation = parse_reals("--std", word);
+      if (std::ranges::min(a.image.deviation) <= 0)
+        throw UsageError(format("--std must be positive, but is {}", word));
+    });
+    value("--normalize", "imagenet", "The usual --mean and --std of that data set",
+          [&a](const std::string& word) {
+            parse_choice("--normalize", word, {"imagenet"});
+            a.image.mean = {0.485F, 0.456F, 0.406F};
+            a.image.deviation = {0.229F, 0.224F, 0.225F};
+          })
+        ->excludes(mean)
+        ->excludes(deviation);
+  }
+
+ private:
+  CLI::App* app_;
+  Arguments* arguments_;
+};
+
+void add_commands(CLI::App& app, Arguments& a) {
+  const Options devices(app, "devices", "List the devices, and why a back end is missing", Command::devices,
+                        a);
+
+  Options compile(app, "compile", "Compile a model to a .strop file", Command::compile, a);
+  compile.text("-o,--output", "OUT.strop", "The file to write", a.output)->required();
+  compile.device("Compile for this device where no --target is given (default: cpu)");
+  compile.compiling();
+
+  Options run(app, "run", "Run a model once, on arrays or an image", Command::run, a);
+  run.running();
+  run.text("-o,--output", "OUT.npz", "Write the outputs; a single one may go to a .npy file", a.output);
+  run.value("--top", "K", "Print the K likeliest classes of the first output",
+            [&a](const std::string& word) { a.top = static_cast<size_t>(parse_count("--top", word)); });
+  run.text("--labels", "FILE", "The classes' names, one on each line; implies --top 5", a.labels);
+  run.device("Where to run (default: cpu)");
+  run.compiling();
+
+  Options bench(app, "bench", "Time a model", Command::bench, a);
+  bench.device("Where to run (default: cpu); repeat to compare")->take_all();
+  bench.value("--seconds", "S", "How long to measure for (default: 2)",
+              [&a](const std::string& word) { a.seconds = parse_seconds("--seconds", word); });
+  bench.flag("--kernels", "Also time each kernel, on one thread", a.kernels, true);
+  bench.running();
+  bench.compiling();
+
+  Options inspect(app, "inspect", "Describe a model, or show what it compiles to", Command::inspect, a);
+  inspect.value("--show", "WHAT", "summary (default), graph, plan, ir, source or asm",
+                [&a](const std::string& word) {
+                  a.show = static_cast<Show>(
+                      parse_choice("--show", word, {"summary", "graph", "plan", "ir", "source", "asm"}));
+                });
+  inspect.text("--kernel", "K", "Only this kernel, by its name or number in the plan", a.kernel);
+  inspect.device("Compile for this device where no --target is given (default: cpu)");
+  inspect.compiling();
+}
+
+}  // namespace
+
+std::optional<Arguments> parse_arguments(int count, const char* const* words) {
+  Arguments arguments;
+  CLI::App app("Strop compiles a trained neural network into machine code, and runs it.", "strop");
+  app.set_version_flag("--version", "strop " STROP_VERSION);
+  app.require_subcommand(0, 1);
+  app.get_formatter()->column_width(34);
+  add_commands(app, arguments);
+  try {
+    app.parse(count, words);
+  } catch (const CLI::Success& answered) {
+    app.exit(answered);
+    return std::nullopt;
+  } catch (const CLI::ParseError& error) {
+    throw UsageError(error.what());
+  }
+  if (app.get_subcommands().empty())
+    throw UsageError("name a command: devices, compile, run, bench or inspect");
+  if (!arguments.labels.empty() && arguments.top == 0) arguments.top = 5;
+  if (!arguments.kernel.empty() && (arguments.show == Show::summary || arguments.show == Show::graph)) {
+    throw UsageError("--kernel needs --show plan, ir, source or asm");
+  }
+  return arguments;
+}
+
+}  // namespace strop::cli

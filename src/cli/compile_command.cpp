@@ -1,0 +1,41 @@
+#include "artifact/file.hpp"
+#include "cli/commands.hpp"
+#include "cli/model.hpp"
+#include "measure/stopwatch.hpp"
+#include "measure/table.hpp"
+
+namespace strop::cli {
+
+Report compile_command(const Arguments& arguments) {
+  const measure::ModelFile file = read_model(arguments);
+  if (file.compiled) refuse(Fault::input, "{} is already compiled. Give the source model", file.source.name);
+  measure::protect_model(file, arguments.model, arguments.output);
+
+  const Progress progress("compiling");
+  const measure::Stopwatch compiling;
+  const compile::Result result =
+      compile::compile(file.source, measure::compile_options(arguments.request, arguments.devices[0]));
+  const measure::StartUp start_up{.compile_ms = file.read_ms + compiling.milliseconds(),
+                                  .from_cache = result.from_cache};
+  artifact::save(result.artifact, arguments.output);
+
+  std::error_code not_a_file;
+  const auto bytes = static_cast<int64_t>(std::filesystem::file_size(arguments.output, not_a_file));
+  std::vector<std::string> targets;
+  targets.reserve(result.artifact.programs.size());
+  for (const artifact::Program& program : result.artifact.programs) targets.push_back(program.target);
+  const measure::Signature signature = measure::signature_of(file.source.name, result.artifact);
+  return {format("wrote {}{} for {}; compiled in {}\n", arguments.output,
+                 not_a_file ? "" : format(" ({})", measure::show_bytes(bytes)), join(targets, ", "),
+                 measure::show_compile_time(start_up)),
+          Json::object({{"output", arguments.output},
+                        {"bytes", not_a_file ? Json() : Json(bytes)},
+                        {"targets", Json::array(targets)},
+                        {"precision", "f32"},
+                        {"compile_ms", start_up.compile_ms},
+                        {"from_cache", start_up.from_cache},
+                        {"inputs", Json::array(signature.inputs, to_json)},
+                        {"outputs", Json::array(signature.outputs, to_json)}})};
+}
+
+}  // namespace strop::cli

@@ -1,0 +1,37 @@
+#include "cli/commands.hpp"
+#include "measure/table.hpp"
+#include "runtime/devices.hpp"
+
+namespace strop::cli {
+
+Report devices_command() {
+  const std::vector<runtime::Device> devices = runtime::devices();
+  const std::vector<runtime::MissingBackend> missing = runtime::missing_backends();
+
+  measure::Table present{.rows = {{"id", "name", "driver", "memory", "threads", "target", "features"}}};
+  for (const runtime::Device& device : devices) {
+    present.rows.push_back({device.id, device.name, device.driver, measure::show_bytes(device.memory_bytes),
+                            std::to_string(device.default_threads), device.target.name,
+                            join(device.features, " ")});
+  }
+  measure::Table absent{.rows = {{}, {"missing", "why"}}};
+  for (const auto& [name, reason] : missing) absent.rows.push_back({name, reason});
+
+  const auto device_to_json = [](const runtime::Device& device) {
+    return Json::object({{"id", device.id},
+                         {"name", device.name},
+                         {"driver", device.driver},
+                         {"memory_bytes", device.memory_bytes},
+                         {"default_threads", device.default_threads},
+                         {"target", device.target.name},
+                         {"features", Json::array(device.features)}});
+  };
+  const auto backend_to_json = [](const runtime::MissingBackend& backend) {
+    return Json::object({{"name", backend.name}, {"reason", backend.reason}});
+  };
+  return {to_string(present) + (missing.empty() ? "" : to_string(absent)),
+          Json::object({{"devices", Json::array(devices, device_to_json)},
+                        {"missing", Json::array(missing, backend_to_json)}})};
+}
+
+}  // namespace strop::cli

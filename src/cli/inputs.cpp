@@ -1,0 +1,126 @@
+#include "cli/inputs.hpp"
+
+#include <algorithm>
+
+#include "base/files.hpp"
+#include "io/array_files.hpp"
+#include "io/zip.hpp"
+
+namespace strop::cli {
+namespace {
+
+/// An array, or an image that waits to learn which input it must fit.
+struct Given {
+  std::string input;  ///< empty where it goes by position
+  std::string origin;
+  std::optional<io::Array> array;
+  Bytes image;
+};
+
+bool has_input(const measure::Signature& signature, const std::string& name) {
+  return std::ranges::count(signature.inputs, name, &measure::PortSpec::name) > 0;
+}
+
+// Both a name and a path may hold '='.
+std::pair<std::string, std::string> split_name(const std::string& word, const measure::Signature& signature) {
+  const size_t first = word.find('=');
+  for (size_t at = first; at != std::string::npos; at = word.find('=', at + 1)) {
+    if (has_input(signature, word.substr(0, at))) return {word.substr(0, at), word.substr(at + 1)};
+  }
+  std::error_code absent;
+  if (first == std::string::npos || std::filesystem::exists(word, absent)) return {"", word};
+  return {word.substr(0, first), word.substr(first + 1)};
+}
+
+std::vector<Given> read_given(const std::string& word, const measure::Signature& signature) {
+  const auto [name, path] = split_name(word, signature);
+  if (!name.empty()) measure::find_input(signature, name);
+  const Bytes contents = read_file(path);
+  if (io::is_image(contents)) return {{.input = name, .origin = path, .image = contents}};
+
+  const std::vector<io::NamedArray> arrays = io::parse_arrays(contents, path);
+  const bool archive = io::is_zip(contents);
+  std::vector<Given> given;
+  for (const auto& [own_name, array] : arrays) {
+    if (!name.empty() && arrays.size() > 1 && own_name != name) continue;
+    // `arr_0` is what NumPy calls an array that was saved without a name.
+    const bool binds = has_input(signature, own_name) || (archive && !own_name.starts_with("arr_"));
+    given.push_back({.input = name.empty() && binds ? own_name : name,
+                     .origin = archive ? format("'{}' in {}", own_name, path) : path,
+                     .array = array});
+  }
+  if (given.empty())
+    refuse(Fault::input, "{} holds {} arrays, but none is named '{}'", path, arrays.size(), name);
+  return given;
+}
+
+std::vector<const Given*> assign(const std::vector<Given>& all, const measure::Signature& signature) {
+  std::vector<const Given*> places(signature.inputs.size());
+  for (const Given& given : all) {
+    if (given.input.empty()) continue;
+    const Given*& place = places[measure::find_input(signature, given.input)];
+    if (place != nullptr) {
+      refuse(Fault::input, "input '{}' is given twice: by {} and by {}", given.input, place->origin,
+             given.origin);
+    }
+    place = &given;
+  }
+  for (const Given& given : all) {
+    if (!given.input.empty()) continue;
+    const auto place = std::ranges::find(places, nullptr);
+    if (place == places.end()) {
+      refuse(Fault::input, "{} has {} input(s), so none is left for {}", signature.model, places.size(),
+             given.origin);
+    }
+    *place = &given;
+  }
+  return places;
+}
+
+io::Array fit(const Given& given, const measure::PortSpec& port, const io::ImageOptions& options) {
+  io::ImageInput input{.name = port.name, .dtype = port.dtype};
+  for (const measure::Dimension& dimension : port.shape.value_or(std::vector<measure::Dimension>(4))) {
+    input.shape.push_back(dimension.sizes);
+  }
+  return io::fit_image(given.image, given.origin, input, options);
+}
+
+void refuse_image_options(const Arguments& arguments) {
+  for (const char* option : {"--resize", "--mean", "--std", "--normalize"}) {
+    if (std::ranges::count(arguments.given, option) == 0) continue;
+    refuse(Fault::input, "{} applies to images, but no input is one. Arrays are used as they are", option);
+  }
+}
+
+}  // namespace
+
+Inputs read_inputs(const Arguments& arguments, const measure::Signature& signature) {
+  std::vector<Given> all;
+  for (const std::string& word : arguments.inputs) {
+    std::ranges::move(read_given(word, signature), std::back_inserter(all));
+  }
+  if (std::ranges::all_of(all, [](const Given& given) { return given.array.has_value(); })) {
+    refuse_image_options(arguments);
+  }
+  Inputs inputs{.request = arguments.request};
+  for (const Given* given : assign(all, signature)) {
+    const size_t position = inputs.tensors.size();
+    const measure::PortSpec& port = signature.inputs[position];
+    inputs.tensors.emplace_back();
+    if (given == nullptr) continue;
+    const io::Array array = given->array ? *given->array : fit(*given, port, arguments.image);
+    if (array.dtype != port.dtype) {
+      refuse(Fault::input, "{}: input '{}' must be {}, but {} holds {}. Convert it to {} first",
+             signature.model, port.name, port.dtype, given->origin, array.dtype, port.dtype);
+    }
+    measure::follow_array(signature, position, array.extents, given->origin, inputs.request.shapes);
+    inputs.tensors.back() = {array.dtype, array.extents, array.bytes};
+  }
+  return inputs;
+}
+
+std::string input_path(const std::string& word, const measure::Signature& signature) {
+  return split_name(word, signature).second;
+}
+
+}  // namespace strop::cli

@@ -1,0 +1,145 @@
+#include <algorithm>
+
+#include "cli/commands.hpp"
+#include "cli/model.hpp"
+#include "cli/summary.hpp"
+#include "measure/table.hpp"
+
+namespace strop::cli {
+namespace {
+
+// The positions of the launches that --kernel asks for: all of them without it.
+template <class Launch>
+std::vector<size_t> select(const std::vector<Launch>& launches, std::string Launch::* name,
+                           const Arguments& arguments) {
+  const std::string& wanted = arguments.kernel;
+  std::vector<size_t> positions;
+  std::vector<std::string> names;
+  for (const Launch& launch : launches) {
+    if (wanted.empty() || wanted == launch.*name || wanted == std::to_string(names.size())) {
+      positions.push_back(names.size());
+    }
+    names.push_back(launch.*name);
+  }
+  if (!wanted.empty() && positions.empty()) {
+    refuse(Fault::input, "{} has no kernel '{}'. It has {}, numbered from 0: {}", arguments.model, wanted,
+           names.size(), join(names, ", "));
+  }
+  return positions;
+}
+
+std::string show_argument(const artifact::Argument& argument) {
+  switch (argument.space) {
+    case artifact::Space::input: return format("input {}", argument.index);
+    case artifact::Space::output: return format("output {}", argument.index);
+    case artifact::Space::arena: return format("arena {}+{}", argument.offset, argument.bytes);
+    case artifact::Space::segment: return format("weights {}", argument.index);
+  }
+  bug("an unknown memory space");
+}
+
+Report show_plan(const artifact::Program& program, const Arguments& arguments) {
+  measure::Table table{
+      .rows = {{"#", "kernel", "tasks", "generator", "configuration", "reads", "writes", "nodes"}},
+      .right_aligned = {0, 2}};
+  std::vector<Json> documents;
+  for (const size_t position : select(program.launches, &artifact::Launch::name, arguments)) {
+    const artifact::Launch& launch = program.launches[position];
+    std::vector<std::string> reads;
+    std::vector<std::string> writes;
+    for (const artifact::Argument& argument : launch.arguments) {
+      (argument.written ? writes : reads).push_back(show_argument(argument));
+    }
+    table.rows.push_back(
+        {std::to_string(position), launch.name, to_string(launch.tasks), launch.generator,
+         launch.configuration, join(reads, ", "), join(writes, ", "),
+         arguments.kernel.empty() ? measure::show_nodes(launch.nodes) : join(launch.nodes, ", ")});
+    documents.push_back(Json::object({{"number", position},
+                                      {"name", launch.name},
+                                      {"tasks", to_string(launch.tasks)},
+                                      {"generator", launch.generator},
+                                      {"configuration", launch.configuration},
+                                      {"reads", Json::array(reads)},
+                                      {"writes", Json::array(writes)},
+                                      {"nodes", Json::array(launch.nodes)}}));
+  }
+  return {format("plan for {}, with an arena of {}\n{}", program.target,
+                 measure::show_bytes(program.arena_bytes), table),
+          Json::object({{"target", program.target},
+                        {"arena_bytes", program.arena_bytes},
+                        {"kernels", Json::array(documents)}})};
+}
+
+Report show_texts(const std::string& target, const std::vector<compile::KernelText>& kernels,
+                  const Arguments& arguments) {
+  std::string text;
+  std::vector<Json> documents;
+  for (const size_t position : select(kernels, &compile::KernelText::launch, arguments)) {
+    const auto& [name, body] = kernels[position];
+    text += format("; kernel {}: {}, for {}\n{}\n", position, name, target, body);
+    documents.push_back(Json::object({{"number", position}, {"name", name}, {"text", body}}));
+  }
+  return {text, Json::object({{"target", target}, {"kernels", Json::array(documents)}})};
+}
+
+// For a .strop file, --target chooses among its programs.
+std::vector<artifact::Program> chosen_programs(const artifact::Artifact& artifact,
+                                               const Arguments& arguments) {
+  if (arguments.request.targets.empty()) return artifact.programs;
+  std::vector<artifact::Program> programs;
+  for (const std::string& target : arguments.request.targets) {
+    const auto found = std::ranges::find(artifact.programs, target, &artifact::Program::target);
+    if (found == artifact.programs.end()) {
+      refuse(Fault::input, "{} has no code for the target '{}'. `strop inspect` lists those that it has",
+             arguments.model, target);
+    }
+    programs.push_back(*found);
+  }
+  return programs;
+}
+
+Report show_compiled(const measure::ModelFile& file, const Arguments& arguments) {
+  const compile::Options options = measure::compile_options(arguments.request, arguments.devices[0]);
+  std::vector<Report> reports;
+  if (arguments.show == Show::plan || arguments.show == Show::assembly) {
+    for (const artifact::Program& program : file.compiled
+                                                ? chosen_programs(*file.compiled, arguments)
+                                                : compile::compile(file.source, options).artifact.programs) {
+      reports.push_back(arguments.show == Show::plan
+                            ? show_plan(program, arguments)
+                            : show_texts(program.target, compile::show_assembly(program), arguments));
+    }
+  } else if (file.compiled) {
+    refuse(Fault::input,
+           "{} is compiled, and holds only the summary, plan and asm. Give the source model for the rest",
+           arguments.model);
+  } else if (arguments.show == Show::graph) {
+    const std::string graph = compile::show_graph(file.source, options);
+    return {graph, Json::object({{"graph", graph}})};
+  } else {
+    const auto show = arguments.show == Show::ir ? compile::show_ir : compile::show_source;
+    for (const Target& target : options.targets) {
+      reports.push_back(show_texts(target.name, show(file.source, options, target), arguments));
+    }
+  }
+  std::string text;
+  for (const Report& report : reports) text += (text.empty() ? "" : "\n") + report.text;
+  return {text, Json::object(
+                    {{"programs", Json::array(reports, [](const Report& report) { return report.json; })}})};
+}
+
+}  // namespace
+
+Report inspect_command(const Arguments& arguments) {
+  if (arguments.show == Show::summary) {
+    const measure::ModelFile file = read_model(arguments);
+    // The summary is the same for every device and target, but a wrong one is still a mistake.
+    measure::choose_targets(arguments.request.targets, arguments.devices[0]);
+    return summarise(file, arguments);
+  }
+  const measure::ModelFile file = read_model(arguments, {"--target"});
+  const Progress progress("inspecting");
+  return show_compiled(file, arguments);
+}
+
+}  // namespace strop::cli

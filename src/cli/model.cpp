@@ -1,0 +1,56 @@
+#include "cli/model.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <iostream>
+
+namespace strop::cli {
+namespace {
+
+Json dimension_to_json(const measure::Dimension& dimension) {
+  const Json name = dimension.name.empty() ? Json() : Json(dimension.name);
+  if (!dimension.sizes) return name;
+  const auto [min, max] = *dimension.sizes;
+  return min == max ? Json(min) : Json::object({{"name", name}, {"min", min}, {"max", max}});
+}
+
+}  // namespace
+
+measure::ModelFile read_model(const Arguments& arguments, const std::vector<std::string>& kept) {
+  measure::ModelFile file = measure::read_model(arguments.model);
+  for (const char* option : {"--shape", "--dim", "--target", "--precision", "--no-cache"}) {
+    if (file.compiled && std::ranges::count(arguments.given, option) > 0 &&
+        std::ranges::count(kept, option) == 0) {
+      refuse(Fault::input,
+             "{} is already compiled, so {} cannot apply. Leave it out, or give the source model",
+             file.source.name, option);
+    }
+  }
+  if (arguments.precision != "f32") {
+    std::cerr << format("note: the CPU code has no {} arithmetic, so it computes in f32\n",
+                        arguments.precision);
+  }
+  return file;
+}
+
+measure::Signature signature_of(const measure::ModelFile& file, const Arguments& arguments) {
+  if (file.compiled) return measure::signature_of(file.source.name, *file.compiled);
+  return measure::signature_of(file.source.name, import::describe(file.source), arguments.request.shapes);
+}
+
+Json to_json(const measure::PortSpec& port) {
+  return Json::object({{"name", port.name},
+                       {"dtype", to_string(port.dtype)},
+                       {"shape", port.shape ? Json::array(*port.shape, dimension_to_json) : Json()}});
+}
+
+Progress::Progress(const std::string& activity) {
+  if (isatty(STDERR_FILENO) != 0) std::cerr << activity << "...";
+}
+
+Progress::~Progress() {
+  if (isatty(STDERR_FILENO) != 0) std::cerr << "\r\033[K";
+}
+
+}  // namespace strop::cli

@@ -1,0 +1,143 @@
+#include <algorithm>
+#include <cmath>
+
+#include "base/files.hpp"
+#include "cli/commands.hpp"
+#include "cli/inputs.hpp"
+#include "cli/model.hpp"
+#include "io/array_files.hpp"
+#include "io/classes.hpp"
+#include "measure/stopwatch.hpp"
+#include "measure/table.hpp"
+#include "measure/tensors.hpp"
+
+namespace strop::cli {
+namespace {
+
+void protect_inputs(const Arguments& arguments, const measure::Signature& signature) {
+  std::vector<std::string> paths{arguments.labels};
+  for (const std::string& word : arguments.inputs) paths.push_back(input_path(word, signature));
+  for (const std::string& path : paths) {
+    if (std::error_code absent; std::filesystem::equivalent(path, arguments.output, absent)) {
+      refuse(Fault::input, "writing {} would overwrite an input. Choose another name", arguments.output);
+    }
+  }
+}
+
+std::vector<graph::Tensor> require_all(const Inputs& inputs, const measure::Signature& signature) {
+  std::vector<graph::Tensor> tensors;
+  for (const std::optional<graph::Tensor>& tensor : inputs.tensors) {
+    const measure::PortSpec& port = signature.inputs[tensors.size()];
+    if (!tensor) {
+      refuse(Fault::input, "{}: input '{}', which is {}, was not given. Add: -i {}=FILE", signature.model,
+             port.name, port, port.name);
+    }
+    tensors.push_back(*tensor);
+  }
+  return tensors;
+}
+
+Report report_outputs(const std::vector<io::NamedArray>& outputs) {
+  constexpr size_t values_shown = 6;
+  measure::Table table{.rows = {{"output", "type", "min", "max", "mean", "values"}}};
+  std::vector<Json> documents;
+  for (const auto& [name, array] : outputs) {
+    const std::vector<double> values = io::to_doubles(array);
+    double min = NAN;
+    double max = NAN;
+    double sum = 0;
+    std::string first;
+    for (size_t position = 0; position < values.size(); ++position) {
+      min = std::fmin(min, values[position]);
+      max = std::fmax(max, values[position]);
+      sum += values[position];
+      if (position < values_shown) first += format("{:g} ", values[position]);
+    }
+    const double mean = sum / static_cast<double>(values.size());
+    table.rows.push_back({name, to_string(TensorType{array.dtype, to_shape(array.extents)}),
+                          format("{:g}", min), format("{:g}", max), format("{:g}", mean),
+                          first + (values.size() > values_shown ? "..." : "")});
+    documents.push_back(Json::object({{"name", name},
+                                      {"dtype", to_string(array.dtype)},
+                                      {"shape", Json::array(array.extents)},
+                                      {"min", min},
+                                      {"max", max},
+                                      {"mean", mean}}));
+  }
+  return {to_string(table), Json::array(documents)};
+}
+
+Report report_classes(const io::NamedArray& scores, const std::vector<std::string>& labels,
+                      const Arguments& arguments) {
+  const io::Ranking ranking = io::top_classes(scores, arguments.top);
+  if (!labels.empty() && std::ssize(labels) != ranking.class_count) {
+    refuse(Fault::input, "{} has {} labels, but output '{}' has {} classes. Give it one line for each class",
+           arguments.labels, labels.size(), scores.name, ranking.class_count);
+  }
+  std::string text;
+  std::vector<Json> documents;
+  for (size_t item = 0; item < ranking.items.size(); ++item) {
+    measure::Table table{.right_aligned = {0, 1}};
+    for (const auto& [index, score, probability] : ranking.items[item]) {
+      const std::string label = labels.empty() ? "" : labels[static_cast<size_t>(index)];
+      table.rows.push_back({format("{:6.2f}%", 100 * probability), std::to_string(index), label});
+      documents.push_back(Json::object({{"item", item},
+                                        {"index", index},
+                                        {"label", labels.empty() ? Json() : Json(label)},
+                                        {"probability", probability},
+                                        {"score", score}}));
+    }
+    text += (ranking.items.size() > 1 ? format("item {}\n", item) : "") + to_string(table);
+  }
+  return {text, Json::array(documents)};
+}
+
+}  // namespace
+
+Report run_command(const Arguments& arguments) {
+  const measure::ModelFile file = read_model(arguments);
+  const measure::Signature signature = signature_of(file, arguments);
+  measure::protect_model(file, arguments.model, arguments.output);
+  protect_inputs(arguments, signature);
+  const Inputs given = read_inputs(arguments, signature);
+  const std::vector<graph::Tensor> inputs = require_all(given, signature);
+  std::vector<std::string> labels;
+  if (!arguments.labels.empty()) labels = io::parse_labels(read_file(arguments.labels), arguments.labels);
+
+  const Progress progress(file.compiled ? "running" : "compiling and running");
+  const auto [model, context, start_up] =
+      measure::open_model(file, given.request, {arguments.devices[0], arguments.threads});
+  const std::vector<runtime::TensorView> input_views = measure::views_of(inputs);
+  const std::vector<graph::Tensor> results = measure::allocate_outputs(*model, input_views);
+  const measure::Stopwatch running;
+  context->run(input_views, measure::views_of(results));
+  const double run_ms = running.milliseconds();
+
+  std::vector<io::NamedArray> outputs(results.size());
+  for (size_t output = 0; output < results.size(); ++output) {
+    const auto& [dtype, extents, bytes] = results[output];
+    outputs[output] = {model->artifact().outputs[output].name, {dtype, extents, bytes}};
+  }
+  Report shown = report_outputs(outputs);
+  Json::Fields fields{{"device", model->device()},
+                      {"target", model->program().target},
+                      {"threads", model->threads()},
+                      {"precision", "f32"},
+                      {"compile_ms", start_up.compile_ms},
+                      {"from_cache", start_up.from_cache},
+                      {"load_ms", start_up.load_ms},
+                      {"run_ms", run_ms},
+                      {"outputs", shown.json}};
+  if (arguments.top > 0) {
+    shown = report_classes(outputs.at(0), labels, arguments);
+    fields.emplace_back("top", shown.json);
+  }
+  if (!arguments.output.empty()) io::write_arrays(arguments.output, outputs);
+  return {format("{}\n{}load {}, first run {} on {} with {} thread{}\n", shown.text,
+                 file.compiled ? "" : format("compile {}, ", measure::show_compile_time(start_up)),
+                 measure::show_ms(start_up.load_ms), measure::show_ms(run_ms), model->device(),
+                 model->threads(), model->threads() == 1 ? "" : "s"),
+          Json::object(fields)};
+}
+
+}  // namespace strop::cli
