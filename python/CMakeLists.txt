@@ -1,0 +1,32 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
+                OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+set(package ${CMAKE_CURRENT_BINARY_DIR}/strop)
+
+function(strop_python_module name)
+  nanobind_add_module(strop_python${name} NB_DOMAIN strop NOMINSIZE NB_SUPPRESS_WARNINGS ${ARGN})
+  strop_compile_options(strop_python${name})
+  set_target_properties(strop_python${name} PROPERTIES OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${package}
+                                                       INSTALL_RPATH "$ORIGIN/${CMAKE_INSTALL_LIBDIR}")
+  if(SKBUILD)
+    install(TARGETS strop_python${name} DESTINATION .)
+  endif()
+endfunction()
+
+# Two modules, so that a process that only runs saved models never maps LLVM.
+strop_python_module(_runtime bindings/runtime_module.cpp bindings/runner.cpp bindings/borrowed.cpp)
+target_link_libraries(strop_python_runtime PRIVATE strop_runtime_library)
+target_compile_definitions(strop_python_runtime PRIVATE STROP_VERSION="${PROJECT_VERSION}")
+
+strop_python_module(_compiler bindings/compiler_module.cpp bindings/borrowed.cpp)
+target_link_libraries(strop_python_compiler PRIVATE strop_compiler_library)
+
+# Links make the build folder an importable package that follows edits.
+file(MAKE_DIRECTORY ${package})
+file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/strop strop/*.py strop/*.pyi strop/py.typed)
+foreach(file ${files})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/strop/${file} ${package}/${file} SYMBOLIC)
+endforeach()
+file(CREATE_LINK ${PROJECT_BINARY_DIR}/bin ${package}/bin SYMBOLIC)

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "runtime/model.hpp"
+
+namespace strop::python {
+
+namespace nb = nanobind;
+
+enum class Role : uint8_t { input, output };
+
+/// The memory of Python arrays, held in place for as long as this lives. It is made and destroyed with the
+/// GIL.
+class BorrowedArrays {
+ public:
+  /// Borrows one array for each port. `model` stands for the model in messages.
+  BorrowedArrays(const std::string& model, Role role, const std::vector<artifact::Port>& ports,
+                 const nb::list& arrays);
+
+  [[nodiscard]] std::span<const runtime::TensorView> views() const { return views_; }
+
+ private:
+  struct ReleaseBuffer {
+    void operator()(Py_buffer* buffer) const { PyBuffer_Release(buffer); }
+  };
+  struct Loan {
+    Py_buffer buffer{};
+    std::unique_ptr<Py_buffer, ReleaseBuffer> release;
+    nb::ndarray<nb::ro> tensor;
+    std::vector<int64_t> layout;  ///< the shape, then the strides in bytes
+  };
+  struct Subject;
+
+  static bool borrow_buffer(nb::handle array, const Subject& subject, Loan& loan, runtime::TensorView& view);
+  static void borrow_dlpack(nb::handle array, const Subject& subject, Loan& loan, runtime::TensorView& view);
+
+  std::vector<Loan> loans_;
+  std::vector<runtime::TensorView> views_;
+};
+
+/// NumPy's name for a type: "float32".
+const char* numpy_name(DType dtype);
+
+}  // namespace strop::python

@@ -1,0 +1,191 @@
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+
+#include "base/file_kind.hpp"
+#include "measure/bench.hpp"
+#include "measure/signature.hpp"
+#include "measure/tensors.hpp"
+#include "runner.hpp"
+
+namespace strop::python {
+namespace {
+
+using namespace nb::literals;
+
+using Bounds = std::pair<int64_t, int64_t>;
+/// Shapes by input, and sizes by dimension.
+using Sizes = std::pair<std::map<std::string, std::vector<Bounds>>, std::map<std::string, Bounds>>;
+
+import::ShapeRequest to_request(const Sizes& sizes) {
+  import::ShapeRequest request;
+  for (const auto& [name, shape] : sizes.first) {
+    std::vector<Interval>& intervals = request.shapes[name];
+    for (const auto& [min, max] : shape) intervals.push_back({min, max});
+  }
+  for (const auto& [name, bounds] : sizes.second) request.dims[name] = {bounds.first, bounds.second};
+  return request;
+}
+
+nb::list describe_ports(const std::vector<measure::PortSpec>& ports) {
+  nb::list described;
+  for (const measure::PortSpec& port : ports) {
+    nb::list shape;
+    for (const auto& [sizes, name] : port.shape.value_or(std::vector<measure::Dimension>{})) {
+      shape.append(sizes ? nb::object(nb::make_tuple(sizes->min, sizes->max)) : nb::cast(name));
+    }
+    described.append(
+        nb::make_tuple(port.name, numpy_name(port.dtype), port.shape ? nb::object(shape) : nb::none()));
+  }
+  return described;
+}
+
+/// A source model with the options that all of its compilations share.
+class Source {
+ public:
+  Source(import::Source source, compile::Options options)
+      : source_(std::move(source)), options_(std::move(options)) {
+    if (file_kind(source_.contents) == FileKind::strop) {
+      refuse(Fault::model, "{} is already compiled. Give its path to strop.load", source_.name);
+    }
+    description_ = import::describe(source_);
+    signature_ = measure::signature_of(source_.name, description_, options_.shapes);
+    if (!has_free_dimensions()) return;
+    // The importer words this best, and it should not wait for the first call.
+    if (!description_.unsupported_operators.empty()) import::import_model(source_, options_.shapes);
+    // It will be compiled later, by when the file may have been written over.
+    if (source_.folder) source_.contents = Bytes::copy_of(source_.contents.span());
+  }
+
+  [[nodiscard]] const measure::Signature& signature() const { return signature_; }
+  [[nodiscard]] bool has_free_dimensions() const {
+    return std::ranges::any_of(signature_.inputs, measure::has_free_dimension);
+  }
+  [[nodiscard]] const std::vector<std::filesystem::path>& external_files() const {
+    return description_.external_files;
+  }
+
+  /// `shapes` is empty, or has the shape of each input. Also says whether the cache had it.
+  [[nodiscard]] std::pair<Compiled, bool> compile(const std::vector<Extents>& shapes) const {
+    compile::Options options = options_;
+    for (size_t input = 0; input < shapes.size(); ++input) {
+      measure::follow_array(signature_, input, shapes[input], "the array given", options.shapes);
+    }
+    compile::Result result = compile::compile(source_, options);
+    return {Compiled{source_.name, std::move(result.artifact)}, result.from_cache};
+  }
+
+ private:
+  import::Source source_;
+  compile::Options options_;
+  import::Description description_;
+  measure::Signature signature_;
+};
+
+compile::Options to_options(const Sizes& sizes, const std::vector<std::string>& targets,
+                            const std::string& device, bool cache) {
+  return measure::compile_options({targets, to_request(sizes), cache}, device);
+}
+
+Source open_path(const std::filesystem::path& path, const compile::Options& options) {
+  import::Source source = import::open_source(path);
+  // The working folder may change before a free dimension is compiled.
+  if (source.folder) source.folder = std::filesystem::current_path() / *source.folder;
+  return {std::move(source), options};
+}
+
+Source open_bytes(const nb::bytes& contents, const std::string& name, const compile::Options& options) {
+  return {{.contents = Bytes::copy_of(std::string_view(contents.c_str(), contents.size())), .name = name},
+          options};
+}
+
+void check_signals() {
+  const nb::gil_scoped_acquire acquired;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
+nb::dict describe_result(const measure::BenchResult& result) {
+  nb::list kernels;
+  for (const measure::KernelTime& kernel : result.kernels) {
+    kernels.append(nb::make_tuple(kernel.name, kernel.generator, kernel.configuration,
+                                  nb::tuple(nb::cast(kernel.nodes)), kernel.ms));
+  }
+  std::vector<measure::Table> tables{measure::summary_table({&result, 1})};
+  if (!result.kernels.empty()) tables.push_back(measure::kernel_table(result));
+  nb::list rows;
+  for (const measure::Table& table : tables) rows.append(table.rows);
+
+  const measure::Latency& latency = result.latency_ms;
+  nb::dict fields;
+  fields["device"] = result.device;
+  fields["target"] = result.target;
+  fields["threads"] = result.threads;
+  fields["compile_ms"] = result.start_up.compile_ms;
+  fields["from_cache"] = result.start_up.from_cache;
+  fields["load_ms"] = result.start_up.load_ms;
+  fields["first_run_ms"] = result.first_run_ms;
+  fields["runs"] = result.runs;
+  fields["latency_ms"] = nb::make_tuple(latency.median, latency.p90, latency.p99, latency.min);
+  fields["upload_ms"] = result.upload_ms;
+  fields["execute_ms"] = result.execute_ms;
+  fields["download_ms"] = result.download_ms;
+  fields["cpu_ms_per_run"] = result.cpu_ms_per_run;
+  fields["peak_memory_bytes"] = result.peak_memory_bytes;
+  fields["kernels"] = kernels;
+  fields["_text"] = join(tables, "\n");
+  fields["_tables"] = rows;
+  return fields;
+}
+
+nb::dict bench(const Runner& runner, const std::optional<nb::list>& arrays, const Sizes& sizes,
+               const std::tuple<double, bool, double>& start_up, double seconds, bool kernels) {
+  const artifact::Artifact& artifact = runner.model()->artifact();
+  std::optional<BorrowedArrays> given;
+  std::vector<graph::Tensor> made_up;
+  if (arrays) {
+    given.emplace(runner.name(), Role::input, artifact.inputs, *arrays);
+  } else {
+    made_up = measure::make_up_inputs(runner.name(), artifact, to_request(sizes));
+  }
+  measure::BenchResult result;
+  {
+    const nb::gil_scoped_release released;
+    const auto& [compile_ms, from_cache, load_ms] = start_up;
+    const measure::OpenModel opened{runner.model(),
+                                    std::make_unique<runtime::Context>(runner.model()),
+                                    {compile_ms, from_cache, load_ms}};
+    const std::vector<runtime::TensorView> views = measure::views_of(made_up);
+    result = measure::bench(opened, given ? given->views() : views, {seconds, kernels, check_signals});
+  }
+  return describe_result(result);
+}
+
+}  // namespace
+
+NB_MODULE(_compiler, module) {
+  using Released = nb::call_guard<nb::gil_scoped_release>;
+  nb::module_::import_("strop._runtime");
+
+  const nb::class_<compile::Options> options(module, "Options");
+  module.def("options", to_options, "sizes"_a, "targets"_a, "device"_a, "cache"_a);
+  module.def("open_path", open_path, "path"_a, "options"_a, Released());
+  module.def("open_bytes", open_bytes, "contents"_a, "name"_a, "options"_a);
+  module.def("bench", bench, "runner"_a, "arrays"_a.none(), "sizes"_a, "start_up"_a, "seconds"_a,
+             "kernels"_a);
+
+  nb::class_<Source>(module, "Source")
+      .def_prop_ro("name", [](const Source& source) { return source.signature().model; })
+      .def_prop_ro("inputs", [](const Source& source) { return describe_ports(source.signature().inputs); })
+      .def_prop_ro("outputs", [](const Source& source) { return describe_ports(source.signature().outputs); })
+      .def_prop_ro("has_free_dimensions", &Source::has_free_dimensions)
+      .def_prop_ro("external_files", &Source::external_files)
+      .def("compile", &Source::compile, "shapes"_a, Released());
+}
+
+}  // namespace strop::python

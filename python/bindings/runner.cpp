@@ -1,0 +1,72 @@
+#include "runner.hpp"
+
+namespace strop::python {
+namespace {
+
+// `torch.from_numpy` if an input is a PyTorch tensor, else null. PyTorch is never imported for this.
+nb::object output_converter(const nb::list& inputs) {
+  for (const nb::handle input : inputs) {
+    if (PyObject_CheckBuffer(input.ptr()) != 0) continue;
+    const nb::handle torch = PyDict_GetItemString(PyImport_GetModuleDict(), "torch");
+    if (torch.is_valid() && !torch.is_none() && nb::isinstance(input, torch.attr("Tensor"))) {
+      return torch.attr("from_numpy");
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+Runner::Runner(const Compiled& compiled, const runtime::LoadOptions& options) : name_(compiled.name) {
+  {
+    const nb::gil_scoped_release released;
+    model_ = std::make_shared<const runtime::Model>(compiled.artifact, options, name_);
+    idle_.push_back(std::make_unique<runtime::Context>(model_));
+  }
+  const nb::module_ numpy = nb::module_::import_("numpy");
+  numpy_empty_ = numpy.attr("empty");
+  for (const artifact::Port& output : compiled.artifact.outputs) {
+    output_dtypes_.push_back(numpy.attr("dtype")(numpy_name(output.type.dtype)));
+  }
+}
+
+nb::object Runner::allocate_output(size_t output, const Extents& extents) const {
+  nb::list shape;
+  for (const int64_t extent : extents) shape.append(extent);
+  return numpy_empty_(shape, output_dtypes_[output]);
+}
+
+nb::list Runner::run(const nb::list& inputs, const nb::list& out) {
+  const BorrowedArrays input_memory(name_, Role::input, model_->artifact().inputs, inputs);
+  const std::vector<Extents> shapes = model_->output_shapes(input_memory.views());
+  const auto is_given = [&](size_t output) { return output < out.size() && !out[output].is_none(); };
+  nb::list outputs;
+  for (size_t output = 0; output < shapes.size(); ++output) {
+    outputs.append(is_given(output) ? nb::object(out[output]) : allocate_output(output, shapes[output]));
+  }
+  const BorrowedArrays output_memory(name_, Role::output, model_->artifact().outputs, outputs);
+
+  std::unique_ptr<runtime::Context> context;
+  if (!idle_.empty()) {
+    context = std::move(idle_.back());
+    idle_.pop_back();
+  }
+  try {
+    const nb::gil_scoped_release released;
+    if (!context) context = std::make_unique<runtime::Context>(model_);
+    context->run(input_memory.views(), output_memory.views());
+  } catch (const Error&) {
+    if (context) idle_.push_back(std::move(context));
+    throw;
+  }
+  idle_.push_back(std::move(context));
+
+  if (const nb::object convert = output_converter(inputs); convert.is_valid()) {
+    for (size_t output = 0; output < shapes.size(); ++output) {
+      if (!is_given(output)) outputs[output] = convert(outputs[output]);
+    }
+  }
+  return outputs;
+}
+
+}  // namespace strop::python

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "borrowed.hpp"
+
+namespace strop::python {
+
+/// A compiled model that no device has loaded, so it may be for other machines only.
+struct Compiled {
+  std::string name;
+  artifact::Artifact artifact;
+};
+
+/// A loaded model and the contexts in which calls from Python threads overlap. Every method needs the GIL,
+/// which also guards the pool.
+class Runner {
+ public:
+  Runner(const Compiled& compiled, const runtime::LoadOptions& options);
+  Runner(const Runner&) = delete;
+  Runner& operator=(const Runner&) = delete;
+
+  /// Arrays are in the model's order. `out` is empty, or has an array to fill or None for each output.
+  nb::list run(const nb::list& inputs, const nb::list& out);
+
+  [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] const std::shared_ptr<const runtime::Model>& model() const { return model_; }
+
+ private:
+  [[nodiscard]] nb::object allocate_output(size_t output, const Extents& extents) const;
+
+  std::string name_;
+  std::shared_ptr<const runtime::Model> model_;
+  std::vector<std::unique_ptr<runtime::Context>> idle_;
+  nb::object numpy_empty_;
+  std::vector<nb::object> output_dtypes_;
+};
+
+}  // namespace strop::python

@@ -1,0 +1,113 @@
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/unique_ptr.h>
+
+#include "artifact/file.hpp"
+#include "base/file_kind.hpp"
+#include "runner.hpp"
+#include "runtime/devices.hpp"
+
+namespace strop::python {
+namespace {
+
+using namespace nb::literals;
+
+const char* exception_name(Fault fault) {
+  switch (fault) {
+    case Fault::model: return "ModelError";
+    case Fault::unsupported: return "UnsupportedError";
+    case Fault::input: return "InputError";
+    case Fault::device: return "DeviceError";
+    case Fault::system: return "ResourceError";
+  }
+  return "InternalError";
+}
+
+// A message may quote a damaged file, so it need not be valid UTF-8.
+void set_error(const char* name, std::string_view message) {
+  const nb::object type = nb::module_::import_("strop._errors").attr(name);
+  const nb::object text = nb::steal(
+      PyUnicode_DecodeUTF8(message.data(), static_cast<Py_ssize_t>(message.size()), "backslashreplace"));
+  if (text.is_valid()) PyErr_SetObject(type.ptr(), text.ptr());
+}
+
+void translate(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    set_error(exception_name(error.fault()), error.what());
+  } catch (const std::bad_alloc&) {
+    set_error("ResourceError", "out of memory");
+  } catch (const std::system_error& error) {
+    set_error("ResourceError", error.what());
+  } catch (const std::logic_error& error) {
+    set_error("InternalError", format("a bug in Strop: {}", error.what()));
+  }
+}
+
+nb::list describe_ports(const std::vector<artifact::Port>& ports) {
+  nb::list described;
+  for (const artifact::Port& port : ports) {
+    nb::list shape;
+    for (const Index& extent : port.type.shape) {
+      shape.append(nb::make_tuple(extent.bounds().min, extent.bounds().max));
+    }
+    described.append(nb::make_tuple(port.name, numpy_name(port.type.dtype), shape));
+  }
+  return described;
+}
+
+nb::list describe_devices() {
+  nb::list described;
+  for (const runtime::Device& device : runtime::devices()) {
+    nb::list features;
+    for (const std::string& feature : device.features) features.append(feature);
+    described.append(nb::make_tuple(device.id, device.name, device.driver, device.memory_bytes,
+                                    nb::tuple(features), device.target.name, device.default_threads));
+  }
+  return described;
+}
+
+Compiled read_compiled(const std::filesystem::path& path) {
+  const Bytes contents = read_file(path);
+  if (file_kind(contents) == FileKind::onnx) {
+    refuse(Fault::model, "{} is an ONNX model, not a .strop file. Give it to strop.compile", path.string());
+  }
+  return {path.string(), artifact::parse(contents, path.string())};
+}
+
+}  // namespace
+
+NB_MODULE(_runtime, module) {
+  using Released = nb::call_guard<nb::gil_scoped_release>;
+  nb::register_exception_translator(translate);
+  // Daemon threads may still hold a model when the interpreter ends.
+  nb::set_leak_warnings(false);
+
+  module.attr("version") = STROP_VERSION;
+  module.def("devices", describe_devices);
+  module.def("read_compiled", read_compiled, "path"_a, Released());
+
+  nb::class_<Compiled>(module, "Compiled")
+      .def_prop_ro("name", [](const Compiled& compiled) { return compiled.name; })
+      .def_prop_ro("inputs",
+                   [](const Compiled& compiled) { return describe_ports(compiled.artifact.inputs); })
+      .def_prop_ro("outputs",
+                   [](const Compiled& compiled) { return describe_ports(compiled.artifact.outputs); })
+      .def(
+          "save",
+          [](const Compiled& compiled, const std::filesystem::path& path) {
+            artifact::save(compiled.artifact, path);
+          },
+          "path"_a, Released())
+      .def(
+          "load",
+          [](const Compiled& compiled, const std::string& device, int threads) {
+            return std::make_unique<Runner>(compiled, runtime::LoadOptions{device, threads});
+          },
+          "device"_a, "threads"_a);
+
+  nb::class_<Runner>(module, "Runner").def("run", &Runner::run);
+}
+
+}  // namespace strop::python

@@ -1,0 +1,38 @@
+"""Strop compiles a trained neural network into machine code, and runs it."""
+
+from strop._bench import BenchResult, KernelTime, Latency
+from strop._compile import compile
+from strop._devices import Device, devices
+from strop._errors import (
+    DeviceError,
+    Error,
+    InputError,
+    InternalError,
+    ModelError,
+    ResourceError,
+    UnsupportedError,
+)
+from strop._model import Model, load
+from strop._runtime import version as __version__
+from strop._shapes import Port, Range
+
+__all__ = [
+    "BenchResult",
+    "Device",
+    "DeviceError",
+    "Error",
+    "InputError",
+    "InternalError",
+    "KernelTime",
+    "Latency",
+    "Model",
+    "ModelError",
+    "Port",
+    "Range",
+    "ResourceError",
+    "UnsupportedError",
+    "__version__",
+    "compile",
+    "devices",
+    "load",
+]

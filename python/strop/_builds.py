@@ -1,0 +1,134 @@
+"""Where a model's machine code comes from: one build, or one for each size of its free dimensions."""
+
+from __future__ import annotations
+
+import threading
+import time
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from strop._errors import InputError
+from strop._shapes import to_ports
+
+if TYPE_CHECKING:
+    from strop import _compiler, _runtime
+
+
+def milliseconds_since(start: float) -> float:
+    return (time.perf_counter() - start) * 1e3
+
+
+@dataclass(frozen=True)
+class Placement:
+    device: str
+    threads: int
+    """0 leaves it to the runtime."""
+
+
+class Build:
+    """A model compiled for certain sizes. It is loaded apart, because it may be for other machines only."""
+
+    def __init__(self, compiled: _runtime.Compiled, placement: Placement) -> None:
+        self.compiled = compiled
+        self.name = compiled.name
+        self.inputs = to_ports(self.name, compiled.inputs)
+        self.outputs = to_ports(self.name, compiled.outputs)
+        self.compile_ms = 0.0
+        self.from_cache = False
+        self.load_ms = 0.0
+        self._placement = placement
+        self._runner: _runtime.Runner | None = None
+
+    def runner(self) -> _runtime.Runner:
+        if self._runner is None:
+            start = time.perf_counter()
+            self._runner = self.compiled.load(self._placement.device, self._placement.threads)
+            self.load_ms += milliseconds_since(start)
+        return self._runner
+
+    def build_for(self, _arrays: list[Any]) -> Build:
+        return self
+
+    def only_build(self, _action: str) -> Build:
+        return self
+
+
+def compile_build(source: _compiler.Source, shapes: list[tuple[int, ...]], placement: Placement) -> Build:
+    start = time.perf_counter()
+    compiled, from_cache = source.compile(shapes)
+    build = Build(compiled, placement)
+    build.compile_ms = milliseconds_since(start)
+    build.from_cache = from_cache
+    return build
+
+
+class BuildsBySize:
+    """A source model with free dimensions, compiled at the first call with each new size."""
+
+    def __init__(self, source: _compiler.Source, placement: Placement) -> None:
+        self.name = source.name
+        self.inputs = to_ports(self.name, source.inputs)
+        self.outputs = to_ports(self.name, source.outputs)
+        self._source = source
+        self._placement = placement
+        self._builds: dict[tuple[tuple[int, ...], ...], Build] = {}
+        self._compiling = threading.Lock()
+        # Slices, so that an array of the wrong rank reaches the check that explains it.
+        self._free: list[tuple[int, slice]] = []
+        for position, port in enumerate(self.inputs):
+            if port.shape is None:
+                self._free.append((position, slice(None)))
+                continue
+            for axis, size in enumerate(port.shape):
+                if size is None or isinstance(size, str):
+                    self._free.append((position, slice(axis, axis + 1)))
+
+    def build_for(self, arrays: list[Any]) -> Build:
+        shapes = [self._shape_of(position, array) for position, array in enumerate(arrays)]
+        key = tuple([shapes[position][axes] for position, axes in self._free])
+        if key not in self._builds:
+            with self._compiling:
+                if key not in self._builds:
+                    self._builds[key] = self._compile(shapes)
+        return self._builds[key]
+
+    def only_build(self, action: str) -> Build:
+        raise self.refusal(f"so it cannot be {action}")
+
+    def refusal(self, consequence: str) -> InputError:
+        position, axes = self._free[0]
+        port = self.inputs[position]
+        name = None if port.shape is None else port.shape[axes][0]
+        if name:
+            free, example = f"the free dimension '{name}'", f"dims={{'{name}': 1}}"
+        else:
+            free, example = "a free dimension", f"shapes={{'{port.name}': (...)}}"
+        return InputError(
+            f"{self.name}: input '{port.name}' has {free}, {consequence}. "
+            f"Give it a value or a strop.Range when compiling: {example}"
+        )
+
+    def _shape_of(self, position: int, array: Any) -> tuple[int, ...]:
+        if hasattr(array, "shape"):
+            return tuple(array.shape)
+        if hasattr(array, "__dlpack__"):
+            import numpy as np
+
+            return tuple(np.from_dlpack(array).shape)
+        raise InputError(
+            f"{self.name}: input '{self.inputs[position].name}' must be a NumPy array or have DLPack, "
+            f"but is a {type(array).__name__}"
+        )
+
+    def _compile(self, shapes: list[tuple[int, ...]]) -> Build:
+        import logging
+
+        build = compile_build(self._source, shapes, self._placement)
+        logging.getLogger("strop").warning(
+            "%s: compiled for the new size %s in %.0f ms%s. With a strop.Range, one build serves many sizes",
+            self.name,
+            ", ".join(f"{port.name}={shape}" for port, shape in zip(self.inputs, shapes, strict=True)),
+            build.compile_ms,
+            " (from the cache)" if build.from_cache else "",
+        )
+        return build

@@ -1,0 +1,155 @@
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+from strop import _runtime
+from strop._bench import BenchResult, to_bench_result
+from strop._builds import Build, BuildsBySize, Placement, milliseconds_since
+from strop._errors import InputError
+from strop._shapes import Dims, Port, Shapes, to_sizes, whole_number
+
+FilePath: TypeAlias = str | os.PathLike[str]
+
+
+def _quoted(names: Iterable[object]) -> str:
+    return ", ".join(map(repr, names)) or "none"
+
+
+def to_placement(device: object, threads: int | None) -> Placement:
+    if not isinstance(device, str):
+        raise InputError(f"device must be an id such as 'cpu', but is {device!r}")
+    return Placement(device, 0 if threads is None else whole_number(threads, "threads", 1, 2**31 - 1))
+
+
+def _to_path(path: object) -> str:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"expected the path of a .strop file, but found a {type(path).__name__}")
+    return os.fsdecode(path)
+
+
+class Model:
+    """A model that is ready to run, from `strop.compile` or `strop.load`. Threads may share it."""
+
+    def __init__(self, builds: Build | BuildsBySize, source_files: Sequence[FilePath] = ()) -> None:
+        self._builds = builds
+        self._source_files = [os.path.abspath(file) for file in source_files]
+        self._input_names = [port.name for port in builds.inputs]
+        self._output_names = [port.name for port in builds.outputs]
+
+    @property
+    def inputs(self) -> list[Port]:
+        return list(self._builds.inputs)
+
+    @property
+    def outputs(self) -> list[Port]:
+        return list(self._builds.outputs)
+
+    def run(self, inputs: Mapping[str, Any], out: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        """Run on arrays given by name, and return the outputs by name, in the model's order.
+
+        Inputs are NumPy arrays of any strides, or anything with DLPack. Outputs named in `out` are written
+        into those arrays. The others are new: PyTorch tensors if an input was one, else NumPy arrays.
+        """
+        arrays = self._order_inputs(inputs)
+        given = [] if out is None else self._order_outputs(out)
+        results = self._builds.build_for(arrays).runner().run(arrays, given)
+        return dict(zip(self._output_names, results, strict=True))
+
+    def __call__(self, *inputs: Any) -> Any:
+        """Run on arrays in the model's order, and return one array, or a tuple if there are several."""
+        if len(inputs) != len(self._input_names):
+            raise InputError(
+                f"{self._builds.name} takes one array for each of its inputs ({_quoted(self._input_names)}), "
+                f"but was given {len(inputs)}"
+            )
+        arrays = list(inputs)
+        results = self._builds.build_for(arrays).runner().run(arrays, [])
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def save(self, path: FilePath) -> None:
+        """Write a `.strop` file. If that fails, an earlier file stays whole."""
+        path = _to_path(path)
+        if os.path.exists(path) and any(
+            os.path.exists(file) and os.path.samefile(path, file) for file in self._source_files
+        ):
+            raise InputError(f"saving to {path} would overwrite the source model. Choose another name")
+        self._builds.only_build("saved").compiled.save(path)
+
+    def bench(
+        self,
+        inputs: Mapping[str, Any] | None = None,
+        *,
+        seconds: float = 2.0,
+        shapes: Shapes | None = None,
+        dims: Dims | None = None,
+        kernels: bool = False,
+    ) -> BenchResult:
+        """Time runs one after another for `seconds`, after a warm-up.
+
+        Without `inputs`, seeded ones are made up, with each range at its upper bound unless `shapes` or
+        `dims` chooses within it. `kernels` also times each launch, on one thread.
+        """
+        from strop import _compiler
+
+        if inputs is not None and (shapes or dims):
+            raise InputError("the inputs decide the sizes, so shapes= and dims= cannot be given with them")
+        if inputs is None:
+            arrays, build = None, self._builds.only_build("timed without inputs")
+        else:
+            arrays = self._order_inputs(inputs)
+            build = self._builds.build_for(arrays)
+        runner = build.runner()
+        start_up = (build.compile_ms, build.from_cache, build.load_ms)
+        sizes = to_sizes(shapes, dims)
+        return to_bench_result(_compiler.bench(runner, arrays, sizes, start_up, seconds, bool(kernels)))
+
+    def __repr__(self) -> str:
+        def show(ports: list[Port]) -> str:
+            return ", ".join(f"{port.name}: {port.dtype}{port.shape}" for port in ports)
+
+        return f"<strop.Model {self._builds.name}: ({show(self.inputs)}) -> ({show(self.outputs)})>"
+
+    def _order_inputs(self, inputs: Mapping[str, Any]) -> list[Any]:
+        names = self._input_names
+        if type(inputs) is dict and len(inputs) == len(names):
+            try:
+                return [inputs[name] for name in names]
+            except KeyError:
+                pass
+        self._check_names(inputs, "input", names)
+        if missing := [name for name in names if name not in inputs]:
+            raise InputError(f"{self._builds.name}: no array was given for the input {_quoted(missing)}")
+        return [inputs[name] for name in names]
+
+    def _order_outputs(self, out: Mapping[str, Any]) -> list[Any]:
+        self._check_names(out, "output", self._output_names)
+        return [out.get(name) for name in self._output_names]
+
+    def _check_names(self, arrays: object, role: str, names: list[str]) -> None:
+        model = self._builds.name
+        if not isinstance(arrays, Mapping):
+            raise InputError(
+                f"{model}: expected a dict from {role} names ({_quoted(names)}) to arrays, "
+                f"but found a {type(arrays).__name__}"
+            )
+        for name in arrays:
+            if name not in names:
+                raise InputError(f"{model} has no {role} named {name!r}. Its {role}s are: {_quoted(names)}")
+
+
+def load(path: FilePath, *, device: str = "cpu", threads: int | None = None) -> Model:
+    """Load a `.strop` file. A loaded model never compiles.
+
+    `threads` is the number of CPU threads for one run. The default follows the cores that may be used.
+    """
+    placement = to_placement(device, threads)
+    start = time.perf_counter()
+    compiled = _runtime.read_compiled(_to_path(path))
+    read_ms = milliseconds_since(start)
+    build = Build(compiled, placement)
+    build.load_ms = read_ms
+    build.runner()
+    return Model(build)

@@ -1,0 +1,96 @@
+from __future__ import annotations
+
+import operator
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias
+
+from strop._errors import InputError, UnsupportedError
+
+if TYPE_CHECKING:
+    import numpy as np
+
+Bounds: TypeAlias = tuple[int, int]
+Sizes: TypeAlias = tuple[dict[str, list[Bounds]], dict[str, Bounds]]
+"""Shapes by input and sizes by dimension, as the extension takes them."""
+PortFields: TypeAlias = tuple[str, str, list[Bounds | str] | None]
+
+
+def whole_number(value: Any, what: str, least: int = 0, most: int = 2**63 - 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, SupportsIndex):
+        raise InputError(f"{what} must be a whole number, but is {value!r}")
+    number = operator.index(value)
+    if number < least:
+        raise InputError(f"{what} must be at least {least}, but is {number}")
+    if number > most:
+        raise InputError(f"{what} must be at most {most}, but is {number}")
+    return number
+
+
+@dataclass(frozen=True)
+class Range:
+    """The sizes that one compiled model serves. Both ends are included."""
+
+    min: int
+    max: int
+
+    def __post_init__(self) -> None:
+        whole_number(self.max, "the end of a Range", least=whole_number(self.min, "the start of a Range"))
+
+    def __repr__(self) -> str:
+        return f"Range({self.min}, {self.max})"
+
+
+Shapes: TypeAlias = Mapping[str, Sequence[int | Range]]
+Dims: TypeAlias = Mapping[str, int | Range]
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or output of a model."""
+
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int | Range | str | None, ...] | None
+    """A free dimension is its name, or None if it has none. The shape is None if even the rank is free."""
+
+
+def to_ports(model: str, described: Sequence[PortFields]) -> list[Port]:
+    import numpy as np
+
+    def dimension(size: Bounds | str) -> int | Range | str | None:
+        if isinstance(size, str):
+            return size or None
+        return size[0] if size[0] == size[1] else Range(max(size[0], 0), max(size[1], 0))
+
+    ports = []
+    for name, dtype, shape in described:
+        if dtype == "bfloat16":
+            raise UnsupportedError(f"{model}: '{name}' is bfloat16, which NumPy lacks. Cast it in the model")
+        ports.append(Port(name, np.dtype(dtype), None if shape is None else tuple(map(dimension, shape))))
+    return ports
+
+
+def to_sizes(shapes: Shapes | None, dims: Dims | None) -> Sizes:
+    def bounds(size: int | Range, what: str) -> Bounds:
+        if isinstance(size, Range):
+            return int(size.min), int(size.max)
+        number = whole_number(size, what)
+        return number, number
+
+    def shape_bounds(name: str, shape: object) -> list[Bounds]:
+        if isinstance(shape, str) or not isinstance(shape, Sequence):
+            raise InputError(f"the shape of '{name}' must be a tuple of sizes, but is {shape!r}")
+        return [bounds(size, f"each size in the shape of '{name}'") for size in shape]
+
+    def by_name(option: str, given: object) -> Mapping[str, Any]:
+        if given is None:
+            return {}
+        if not isinstance(given, Mapping) or not all(isinstance(name, str) for name in given):
+            raise InputError(f"{option} must be a dict with names as its keys, but is {given!r}")
+        return given
+
+    return (
+        {name: shape_bounds(name, shape) for name, shape in by_name("shapes", shapes).items()},
+        {name: bounds(size, f"dimension '{name}'") for name, size in by_name("dims", dims).items()},
+    )
