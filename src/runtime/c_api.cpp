@@ -13,7 +13,8 @@ static_assert(STROP_BOOL == static_cast<int>(DType::boolean) && STROP_BOOL + 1 =
 
 bool is_dtype(strop_dtype dtype) { return dtype >= 0 && dtype < dtype_count; }
 
-void require(const void* pointer, std::string_view name) {
+template <class T>
+void require(const T* pointer, std::string_view name) {
   if (pointer == nullptr) refuse(Fault::input, "the argument `{}` must not be null", name);
 }
 
