@@ -1,0 +1,74 @@
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "graph/builder.hpp"
+#include "support/random.hpp"
+#include "target/target.hpp"
+
+namespace strop::testing {
+
+/// A small seeded graph under construction.
+class Case {
+ public:
+  explicit Case(uint64_t seed) : random(seed), b(graph) {}
+
+  /// A number up to `most`, or now and then a symbol that ranges over those.
+  Index size(const std::string& name, int64_t least, int64_t most, int64_t dynamic_one_in);
+  graph::ValueId input(const Shape& shape, DType dtype = DType::f32);
+  graph::ValueId constant(const Shape& shape);
+  /// An input of [batch, channels, spatial...], mostly fed channels last so that kernels meet its guard
+  /// pages.
+  graph::ValueId image(const Shape& shape);
+  /// Sometimes puts arithmetic before a value. It moves zero, so padding too early shows.
+  graph::ValueId maybe_prologue(graph::ValueId value);
+  /// Sometimes adds a bias along `axis`, a residual and an activation.
+  graph::ValueId maybe_epilogue(graph::ValueId value, size_t axis);
+  void output_image(graph::ValueId value);
+
+  struct Geometry {
+    graph::Window window;
+    Shape input;
+    Shape output;
+  };
+  /// Odd sizes, strides, dilation and uneven padding. A `size` that is not 0 fixes a plain window of that
+  /// size.
+  Geometry geometry(size_t rank, int64_t largest, int64_t size = 0);
+
+  Random random;
+  graph::Graph graph;
+  graph::Builder b;
+};
+
+/// In place of a generator's name: only the configuration that an untuned compilation takes.
+inline constexpr std::string_view best_estimates = "best estimates";
+
+struct Machine {
+  std::string name;
+  Target target;
+};
+
+/// Runs for every instruction set, and skips aloud those that cannot be executed here.
+class OnEveryMachine : public ::testing::TestWithParam<Machine> {
+ protected:
+  void SetUp() override;
+
+  /// For each seed, compares every configuration that `generator` offers with the reference interpreter: at
+  /// the smallest, the largest and one more size of each symbol, and for the same bits on one thread and on
+  /// three. `STROP_TEST_SEEDS` multiplies the number of seeds.
+  static void check(std::string_view generator, int seeds, const std::function<void(Case&)>& make);
+};
+
+std::vector<Machine> machines();
+void PrintTo(const Machine& machine, std::ostream* stream);
+
+#define STROP_ON_EVERY_MACHINE(Suite)     \
+  class Suite : public OnEveryMachine {}; \
+  INSTANTIATE_TEST_SUITE_P(, Suite, ::testing::ValuesIn(machines()), ::testing::PrintToStringParamName())
+
+}  // namespace strop::testing

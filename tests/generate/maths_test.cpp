@@ -1,0 +1,81 @@
+// The vector polynomials and NaN rules, as the machine code computes them.
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "compile/compile.hpp"
+#include "generate/harness.hpp"
+#include "graph/elements.hpp"
+#include "support/execute.hpp"
+
+namespace strop::testing {
+namespace {
+
+using graph::Scalar;
+using Scalars = std::vector<Scalar>;
+
+constexpr double infinity = std::numeric_limits<double>::infinity();
+constexpr double nan = std::numeric_limits<double>::quiet_NaN();
+
+std::vector<double> compute(const Target& target, const std::vector<std::vector<double>>& operands,
+                            const std::function<Scalar(const Scalars&)>& body) {
+  Case c(0);
+  std::vector<graph::ValueId> inputs;
+  std::vector<graph::Tensor> tensors;
+  for (const std::vector<double>& operand : operands) {
+    inputs.push_back(c.input({std::ssize(operand)}));
+    tensors.push_back(graph::from_doubles(DType::f32, {std::ssize(operand)}, operand));
+  }
+  c.b.output("y", c.b.map(inputs, body));
+  return to_doubles(execute(compile::compile_graph(c.graph, {target}), tensors).at(0));
+}
+
+void expect_accurate(const Target& target, ScalarOp op, double (*exact)(double), double tolerance) {
+  std::vector<double> x{0, infinity, -infinity, 88.7f, 88.8f, -100, 1e30f, -1e30f};
+  for (int step = -8000; step < 560; ++step) {
+    const double size = static_cast<float>(std::exp2(step / 80.0));
+    x.insert(x.end(), {size, -size});
+  }
+  x.push_back(nan);
+  const std::vector<double> y = compute(target, {x}, [op](const Scalars& v) { return graph::apply(op, v); });
+  EXPECT_TRUE(std::isnan(y.back()));
+  for (size_t i = 0; i + 1 < x.size(); ++i) {
+    const double wanted = exact(x[i]);
+    if (wanted > std::numeric_limits<float>::max()) {
+      ASSERT_EQ(y[i], infinity) << to_string(op) << " of " << x[i];
+    } else {
+      ASSERT_NEAR(y[i], wanted, tolerance * std::abs(wanted) + 2e-38) << to_string(op) << " of " << x[i];
+    }
+  }
+}
+
+STROP_ON_EVERY_MACHINE(Maths);
+
+TEST_P(Maths, FunctionsAreAccurateEverywhere) {
+  const Target& target = GetParam().target;
+  expect_accurate(target, ScalarOp::exp, [](double x) { return std::exp(x); }, 4e-7);
+  expect_accurate(target, ScalarOp::tanh, [](double x) { return std::tanh(x); }, 6e-7);
+  expect_accurate(target, ScalarOp::erf, [](double x) { return std::erf(x); }, 4e-7);
+  expect_accurate(
+      target, ScalarOp::sigmoid, [](double x) { return 1 / (1 + std::exp(-x)); },
+      target.has_fma ? 6e-7 : 6e-6);
+}
+
+TEST_P(Maths, MinimumAndMaximumKeepNaN) {
+  const auto is_nan = [](double value) { return std::isnan(value); };
+  const Target& target = GetParam().target;
+  const std::vector<std::vector<double>> pairs{{nan, 1, nan}, {1, nan, nan}};
+  EXPECT_TRUE(
+      std::ranges::all_of(compute(target, pairs, [](const Scalars& v) { return max(v[0], v[1]); }), is_nan));
+  EXPECT_TRUE(
+      std::ranges::all_of(compute(target, pairs, [](const Scalars& v) { return min(v[0], v[1]); }), is_nan));
+
+  const std::vector<double> clamped =
+      compute(target, {{-1, 7, nan}}, [](const Scalars& v) { return clamp(v[0], 0, 6); });
+  EXPECT_EQ(clamped[0], 0);
+  EXPECT_EQ(clamped[1], 6);
+  EXPECT_TRUE(is_nan(clamped[2]));
+}
+
+}  // namespace
+}  // namespace strop::testing
