@@ -1,6 +1,7 @@
 #include "import/size_values.hpp"
 
 #include <algorithm>
+#include <map>
 
 #include "base/overloaded.hpp"
 #include "graph/elements.hpp"
@@ -118,6 +119,28 @@ Element element_of(const graph::Node& node, const std::vector<Operand>& inputs, 
 }
 
 }  // namespace
+
+bool is_never_negative(const Index& size) {
+  if (size.bounds().min >= 0) return true;
+  constexpr int64_t most_points = int64_t{1} << 20U;
+  const std::vector<Index> symbols = leaves(size);
+  std::map<std::string, int64_t> strides;
+  int64_t points = 1;
+  for (const Index& symbol : symbols) {
+    const auto [low, high] = symbol.bounds();
+    if (high - low >= most_points / points) return false;
+    strides[symbol.as_atom()->name] = points;
+    points *= high - low + 1;
+  }
+  for (int64_t point = 0; point < points; ++point) {
+    const int64_t value = evaluate(size, [&](const Index::Atom& symbol) {
+      const auto [low, high] = symbol.bounds;
+      return low + point / strides.at(symbol.name) % (high - low + 1);
+    });
+    if (value < 0) return false;
+  }
+  return true;
+}
 
 SizeValues::Elements SizeValues::elements(graph::ValueId value) {
   while (derived_.size() <= value) {

@@ -28,4 +28,8 @@ class SizeValues {
   std::vector<Elements> derived_;  ///< for the values that are not simply known
 };
 
+/// Whether a size is 0 or more throughout its symbols' ranges. Where the bounds cannot tell, as for `n - n /
+/// 2`, it tries every value, and gives false if there are too many.
+bool is_never_negative(const Index& size);
+
 }  // namespace strop::import

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <optional>
+#include <set>
 #include <string_view>
 #include <vector>
 
@@ -29,6 +30,7 @@ struct Translation {
   graph::Builder builder{graph};
   graph::KnownValues known{graph};
   SizeValues sizes{graph, known};
+  std::set<Index, IndexOrder> checked_sizes;  ///< known not to be negative
 };
 
 /// One ONNX node, as its operator's function sees it. It notes which inputs and attributes are read, so that

@@ -1,5 +1,6 @@
 // A model's nodes to a graph, one operator's function at a time.
 #include <queue>
+#include <set>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -66,6 +67,15 @@ class Scope {
   std::unordered_map<std::string_view, ValueId> values_;
 };
 
+// Generated code trusts its shapes: a part with a negative size would let another read beyond its input.
+void check_sizes(const Shape& shape, std::set<Index, IndexOrder>& checked) {
+  for (const Index& size : shape) {
+    if (!checked.insert(size).second || is_never_negative(size)) continue;
+    refuse(Fault::input, "its result has the size {}, which can be negative. Narrow the range of {}", size,
+           join(leaves(size), " or "));
+  }
+}
+
 void translate_node(const NodeProto& proto, Translation& translation, Scope& scope) {
   std::vector<std::optional<ValueId>> inputs;
   for (const std::string_view name : proto.inputs) {
@@ -79,6 +89,7 @@ void translate_node(const NodeProto& proto, Translation& translation, Scope& sco
     if (proto.outputs[i].empty()) continue;
     if (i >= results.size())
       refuse(Fault::unsupported, "output {} ('{}') is not supported", i, proto.outputs[i]);
+    check_sizes(node.shape(results[i]), translation.checked_sizes);
     scope.define(proto.outputs[i], results[i]);
   }
 }

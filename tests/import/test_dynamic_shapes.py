@@ -1,0 +1,104 @@
+"""One compiled model serves a range of sizes, whatever shape arithmetic the exporter wrote."""
+
+import numpy as np
+import pytest
+from onnx import TensorProto, numpy_helper
+from onnx.helper import make_node
+from onnx_cases import assert_matches, ints, make_model, noise
+
+import strop
+
+CONSTANTS = {
+    "first": np.int64(0),
+    "zero": ints(0),
+    "one": ints(1),
+    "two": ints(2),
+    "last": ints(-1),
+    "end": ints(2**63 - 1),
+    "keep_rest": ints(0, -1),
+    "filters": noise(3, 4, 3),
+}
+BATCH = [make_node("Shape", ["x"], ["batch"], end=1)]
+WIDTH = [make_node("Shape", ["x"], ["width"], start=-1)]
+
+GRAPHS = {
+    "gathered batch": [
+        make_node("Shape", ["x"], ["shape"]),
+        make_node("Gather", ["shape", "first"], ["number"]),
+        make_node("Unsqueeze", ["number", "zero"], ["batch"]),
+        make_node("Concat", ["batch", "last"], ["wanted"], axis=0),
+        make_node("Reshape", ["x", "wanted"], ["y"], allowzero=1),
+    ],
+    "arithmetic on sizes": [
+        *BATCH,
+        make_node("Cast", ["batch"], ["narrow"], to=TensorProto.INT32),
+        make_node("Cast", ["narrow"], ["wide"], to=TensorProto.INT64),
+        make_node("Add", ["wide", "batch"], ["twice"]),
+        make_node("Mul", ["twice", "two"], ["four_times"]),
+        make_node("Div", ["four_times", "two"], ["rows"]),
+        make_node("Concat", ["rows", "last"], ["wanted"], axis=0),
+        make_node("Reshape", ["x", "wanted"], ["y"]),
+    ],
+    "strided convolution, flattened": [
+        make_node("Conv", ["x", "filters"], ["features"], strides=[2], auto_pad="SAME_LOWER"),
+        make_node("Reshape", ["features", "keep_rest"], ["y"]),
+    ],
+    "average pool": [
+        make_node("AveragePool", ["x"], ["y"], kernel_shape=[3], strides=[2], pads=[1, 1], ceil_mode=1)
+    ],
+    "mean over free axes": [make_node("ReduceMean", ["x", "keep_rest"], ["y"])],
+    "second half": [
+        *WIDTH,
+        make_node("Div", ["width", "two"], ["middle"]),
+        make_node("Slice", ["x", "middle", "end", "last"], ["y"]),
+    ],
+    "last column": [
+        *WIDTH,
+        make_node("Sub", ["width", "one"], ["index"]),
+        make_node("Gather", ["x", "index"], ["y"], axis=2),
+    ],
+    "token for each image": [
+        *BATCH,
+        make_node("Concat", ["batch", "one", "one"], ["wanted"], axis=0),
+        make_node("Constant", [], ["token"], value=numpy_helper.from_array(noise(1, 4, 1))),
+        make_node("Expand", ["token", "wanted"], ["tokens"]),
+        make_node("Concat", ["tokens", "x"], ["y"], axis=2),
+    ],
+    "filled like the input": [
+        make_node("Shape", ["x"], ["shape"]),
+        make_node("ConstantOfShape", ["shape"], ["zeros"]),
+        make_node("Max", ["x", "zeros"], ["y"]),
+    ],
+    "size as a number": [
+        *WIDTH,
+        make_node("CastLike", ["width", "x"], ["count"]),
+        make_node("Div", ["x", "count"], ["y"]),
+    ],
+    "shape as the output": [make_node("Shape", ["x"], ["y"])],
+}
+
+
+@pytest.mark.parametrize("name", GRAPHS)
+def test_one_compilation_serves_every_size(name):
+    model = make_model(GRAPHS[name], {"x": noise(1)}, CONSTANTS, shapes={"x": ["n", 4, "w"]}, opset=19)
+    dims = {"n": strop.Range(1, 5), "w": strop.Range(3, 12)}
+    compiled = strop.compile(model, dims=dims, recompile=False, cache=False)
+    for batch, width in [(1, 3), (2, 8), (3, 7), (5, 12)]:
+        assert_matches(compiled, model, {"x": noise(batch, 4, width)})
+
+
+def test_a_rank_that_depends_on_the_size_is_refused():
+    model = make_model([make_node("Squeeze", ["x"], ["y"])], {"x": noise(1)}, shapes={"x": ["n", 4]})
+    with pytest.raises(strop.UnsupportedError, match="1 only sometimes"):
+        strop.compile(model, dims={"n": strop.Range(1, 5)}, cache=False)
+
+
+def test_a_split_needs_a_last_part_at_every_size():
+    parts = ["a", "b", "c", "d"]
+    node = make_node("Split", ["x"], parts, num_outputs=4)
+    model = make_model([node], {"x": noise(1)}, outputs=parts, shapes={"x": ["n"]})
+    assert_matches(
+        strop.compile(model, dims={"n": strop.Range(10, 40)}, cache=False), model, {"x": noise(13)}
+    )
+    with pytest.raises(strop.InputError, match="Narrow the range of n"):
+        strop.compile(model, dims={"n": strop.Range(5, 40)}, cache=False)

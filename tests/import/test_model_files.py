@@ -1,0 +1,163 @@
+"""The ways in which a file holds a model, and the ways in which it fails to."""
+
+import numpy as np
+import onnx
+import pytest
+from onnx import helper
+from onnx.helper import make_node
+from onnx_cases import assert_matches, make_model, noise
+
+import strop
+
+INPUTS = {"x": noise(2, 4)}
+
+
+@pytest.fixture
+def model():
+    nodes = [make_node("MatMul", ["x", "w"], ["product"]), make_node("Add", ["product", "b"], ["y"])]
+    return make_model(nodes, INPUTS, {"w": noise(4, 3), "b": noise(3)})
+
+
+@pytest.fixture
+def external(model, tmp_path):
+    """The path of the model, whose weights are in `weights.bin` beside it."""
+    path = tmp_path / "model" / "model.onnx"
+    path.parent.mkdir()
+    copy = onnx.ModelProto.FromString(model.SerializeToString())
+    onnx.save(copy, path, save_as_external_data=True, location="weights.bin", size_threshold=0)
+    return path
+
+
+def set_external_entry(path, key, value):
+    stored = onnx.load(path, load_external_data=False)
+    for tensor in stored.graph.initializer:
+        next(entry for entry in tensor.external_data if entry.key == key).value = value
+    path.write_bytes(stored.SerializeToString())
+
+
+def refusal(source, kind=strop.ModelError):
+    with pytest.raises(kind) as caught:
+        strop.compile(source, cache=False)
+    return str(caught.value)
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i1", "u2", "i4", "i8", "u4", "u8", "bool"])
+def test_elements_in_typed_fields(dtype):
+    values = np.array([0, 3, 100 if dtype[0] == "u" else -100]).astype(dtype)
+    model = make_model([make_node("Cast", ["c"], ["y"], to=onnx.TensorProto.FLOAT)], {})
+    model.graph.initializer.append(
+        helper.make_tensor("c", helper.np_dtype_to_tensor_dtype(values.dtype), [3], values)
+    )
+    np.testing.assert_array_equal(strop.compile(model, cache=False).run({})["y"], values.astype(np.float32))
+
+
+def test_an_initializer_that_is_listed_as_an_input_is_a_constant(model):
+    model.graph.input.append(helper.make_tensor_value_info("w", onnx.TensorProto.FLOAT, [4, 3]))
+    assert_matches(strop.compile(model, cache=False), model, INPUTS)
+
+
+def test_nodes_out_of_order(model):
+    model.graph.node.reverse()
+    assert_matches(strop.compile(model, cache=False), model, INPUTS)
+
+
+def test_operands_that_constant_nodes_compute():
+    nodes = [
+        make_node("Constant", [], ["three"], value_int=3),
+        make_node("CastLike", ["three", "x"], ["square"]),
+        make_node("Sqrt", ["square"], ["high"]),
+        make_node("Clip", ["x", "", "high"], ["clipped"]),
+        make_node("Pow", ["clipped", "square"], ["y"]),
+    ]
+    model = make_model(nodes, INPUTS)
+    assert_matches(strop.compile(model, cache=False), model, INPUTS)
+
+
+def test_external_data(model, external):
+    assert_matches(strop.compile(external, cache=False), model, INPUTS)
+
+
+def test_a_model_and_its_weights_may_both_be_links(model, external, tmp_path):
+    for name in ["model.onnx", "weights.bin"]:
+        (tmp_path / "model" / name).rename(tmp_path / f"stored-{name}")
+        (tmp_path / "model" / name).symlink_to(tmp_path / f"stored-{name}")
+    assert_matches(strop.compile(external, cache=False), model, INPUTS)
+
+
+@pytest.mark.parametrize("way", ["parent", "absolute", "link"])
+def test_external_data_stays_inside_the_models_folder(external, tmp_path, way):
+    outside = external.with_name("weights.bin").rename(tmp_path / "weights.bin")
+    external.with_name("link.bin").symlink_to(outside)
+    set_external_entry(
+        external, "location", {"parent": "../weights.bin", "absolute": str(outside), "link": "link.bin"}[way]
+    )
+    assert "outside the model's folder" in refusal(external)
+
+
+def test_missing_external_data(external):
+    external.with_name("weights.bin").unlink()
+    assert "weights.bin is missing" in refusal(external)
+
+
+def test_short_external_data(external):
+    weights = external.with_name("weights.bin")
+    weights.write_bytes(weights.read_bytes()[:-1])
+    assert "'weights.bin' is truncated" in refusal(external)
+
+
+@pytest.mark.parametrize("offset", ["-4", "four", str(2**63 - 1), str(2**64)])
+def test_a_bad_offset(external, offset):
+    set_external_entry(external, "offset", offset)
+    assert offset in refusal(external)
+
+
+def test_bytes_cannot_reach_external_data(external):
+    assert "Give the model's path" in refusal(external.read_bytes())
+
+
+def test_a_missing_file(tmp_path):
+    assert "absent.onnx: no such file" in refusal(tmp_path / "absent.onnx", strop.Error)
+
+
+@pytest.mark.parametrize(
+    ("contents", "expected"),
+    [
+        (b"", "is empty"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
+        (b"<!DOCTYPE html><html></html>", "web page"),
+        (b"\x08\x0a\x3a\x7f", "truncated"),
+    ],
+)
+def test_a_file_that_is_no_model(tmp_path, contents, expected):
+    path = tmp_path / "model.onnx"
+    path.write_bytes(contents)
+    message = refusal(path)
+    assert str(path) in message
+    assert expected in message
+
+
+def test_unsupported_operators_are_listed_at_once():
+    nodes = [
+        make_node("Det", ["x"], ["a"]),
+        make_node("Det", ["a"], ["b"]),
+        make_node("Relu", ["b"], ["y"], domain="com.example"),
+    ]
+    assert "Det (2 nodes), com.example.Relu (1 node)" in refusal(
+        make_model(nodes, INPUTS), strop.UnsupportedError
+    )
+
+
+def test_an_old_opset(model):
+    model.opset_import[0].version = 6
+    assert "opset 6" in refusal(model, strop.UnsupportedError)
+
+
+@pytest.mark.parametrize(("operand", "expected"), [("y", "cycle"), ("nothing", "gives the tensor 'nothing'")])
+def test_an_operand_that_cannot_be_computed(model, operand, expected):
+    model.graph.node[0].input[0] = operand
+    assert expected in refusal(model)
+
+
+def test_a_weight_that_is_smaller_than_its_shape(model):
+    model.graph.initializer[0].dims[0] = 5
+    assert "tensor 'w' is f32[5, 3], which takes 60 bytes, but the file has 48" in refusal(model)
