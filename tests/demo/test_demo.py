@@ -7,9 +7,9 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-import strop
 from safetensors.numpy import save_file
 
+import strop
 from bench.stats import TOLERANCE, relative_error
 from examples.demo import assets
 from examples.demo.resnet import resnet18, seeded_weights
