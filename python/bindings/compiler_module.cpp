@@ -12,6 +12,7 @@
 #include "measure/bench.hpp"
 #include "measure/signature.hpp"
 #include "measure/tensors.hpp"
+#include "released_gil.hpp"
 #include "runner.hpp"
 
 namespace strop::python {
@@ -105,11 +106,6 @@ Source open_bytes(const nb::bytes& contents, const std::string& name, const comp
           options};
 }
 
-void check_signals() {
-  const nb::gil_scoped_acquire acquired;
-  if (PyErr_CheckSignals() != 0) throw nb::python_error();
-}
-
 nb::dict describe_result(const measure::BenchResult& result) {
   nb::list kernels;
   for (const measure::KernelTime& kernel : result.kernels) {
@@ -155,13 +151,14 @@ nb::dict bench(const Runner& runner, const std::optional<nb::list>& arrays, cons
   }
   measure::BenchResult result;
   {
-    const nb::gil_scoped_release released;
+    ReleasedGil released;
     const auto& [compile_ms, from_cache, load_ms] = start_up;
     const measure::OpenModel opened{runner.model(),
                                     std::make_unique<runtime::Context>(runner.model()),
                                     {compile_ms, from_cache, load_ms}};
     const std::vector<runtime::TensorView> views = measure::views_of(made_up);
-    result = measure::bench(opened, given ? given->views() : views, {seconds, kernels, check_signals});
+    result = measure::bench(opened, given ? given->views() : views,
+                            {seconds, kernels, [&] { released.check_signals(); }});
   }
   return describe_result(result);
 }
@@ -169,7 +166,7 @@ nb::dict bench(const Runner& runner, const std::optional<nb::list>& arrays, cons
 }  // namespace
 
 NB_MODULE(_compiler, module) {
-  using Released = nb::call_guard<nb::gil_scoped_release>;
+  using Released = nb::call_guard<ReleasedGil>;
   nb::module_::import_("strop._runtime");
 
   const nb::class_<compile::Options> options(module, "Options");

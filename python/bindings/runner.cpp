@@ -1,5 +1,7 @@
 #include "runner.hpp"
 
+#include "released_gil.hpp"
+
 namespace strop::python {
 namespace {
 
@@ -19,7 +21,7 @@ nb::object output_converter(const nb::list& inputs) {
 
 Runner::Runner(const Compiled& compiled, const runtime::LoadOptions& options) : name_(compiled.name) {
   {
-    const nb::gil_scoped_release released;
+    const ReleasedGil released;
     model_ = std::make_shared<const runtime::Model>(compiled.artifact, options, name_);
     idle_.push_back(std::make_unique<runtime::Context>(model_));
   }
@@ -52,7 +54,7 @@ nb::list Runner::run(const nb::list& inputs, const nb::list& out) {
     idle_.pop_back();
   }
   try {
-    const nb::gil_scoped_release released;
+    const ReleasedGil released;
     if (!context) context = std::make_unique<runtime::Context>(model_);
     context->run(input_memory.views(), output_memory.views());
   } catch (const Error&) {

@@ -4,6 +4,7 @@
 
 #include "artifact/file.hpp"
 #include "base/file_kind.hpp"
+#include "released_gil.hpp"
 #include "runner.hpp"
 #include "runtime/devices.hpp"
 
@@ -79,7 +80,7 @@ Compiled read_compiled(const std::filesystem::path& path) {
 }  // namespace
 
 NB_MODULE(_runtime, module) {
-  using Released = nb::call_guard<nb::gil_scoped_release>;
+  using Released = nb::call_guard<ReleasedGil>;
   nb::register_exception_translator(translate);
   // Daemon threads may still hold a model when the interpreter ends.
   nb::set_leak_warnings(false);

@@ -94,6 +94,8 @@ class Model:
         """
         from strop import _compiler
 
+        if not isinstance(seconds, int | float):
+            raise InputError(f"seconds must be a number, but is {seconds!r}")
         if inputs is not None and (shapes or dims):
             raise InputError("the inputs decide the sizes, so shapes= and dims= cannot be given with them")
         if inputs is None:
@@ -108,7 +110,7 @@ class Model:
 
     def __repr__(self) -> str:
         def show(ports: list[Port]) -> str:
-            return ", ".join(f"{port.name}: {port.dtype}{port.shape}" for port in ports)
+            return ", ".join(f"{port.name}: {port.dtype} {port.shape}" for port in ports)
 
         return f"<strop.Model {self._builds.name}: ({show(self.inputs)}) -> ({show(self.outputs)})>"
 

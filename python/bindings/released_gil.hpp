@@ -1,0 +1,43 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <unistd.h>
+
+#include <exception>
+
+namespace strop::python {
+
+/// Releases the GIL for as long as it lives.
+///
+/// Before 3.14, Python ends a daemon thread that asks for the GIL during shutdown by unwinding its stack.
+/// Inside nanobind's own guard that aborts the process, so this one parks the thread instead, as later
+/// versions do.
+class ReleasedGil {
+ public:
+  ReleasedGil() = default;
+  ReleasedGil(const ReleasedGil&) = delete;
+  ReleasedGil& operator=(const ReleasedGil&) = delete;
+  ~ReleasedGil() { acquire(); }
+
+  /// Raises what a signal handler raises, such as KeyboardInterrupt.
+  void check_signals() {
+    acquire();
+    std::exception_ptr raised;
+    if (PyErr_CheckSignals() != 0) raised = std::make_exception_ptr(nanobind::python_error());
+    state_ = PyEval_SaveThread();
+    if (raised) std::rethrow_exception(raised);
+  }
+
+ private:
+  void acquire() const {
+    try {
+      PyEval_RestoreThread(state_);
+    } catch (...) {
+      while (true) pause();
+    }
+  }
+
+  PyThreadState* state_ = PyEval_SaveThread();
+};
+
+}  // namespace strop::python
