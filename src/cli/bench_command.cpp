@@ -71,6 +71,7 @@ Report bench_command(const Arguments& arguments) {
   // An absent device is refused before time is spent on the others.
   for (const std::string& device : arguments.devices) runtime::find_device(device);
   const measure::ModelFile file = read_model(arguments, {"--shape", "--dim"});
+  check_supported(file, arguments);
   const Inputs given = read_inputs(arguments, signature_of(file, arguments));
 
   std::vector<measure::BenchResult> results;

@@ -39,6 +39,12 @@ measure::Signature signature_of(const measure::ModelFile& file, const Arguments&
   return measure::signature_of(file.source.name, import::describe(file.source), arguments.request.shapes);
 }
 
+void check_supported(const measure::ModelFile& file, const Arguments& arguments) {
+  if (file.compiled || import::describe(file.source).unsupported_operators.empty()) return;
+  // The importer has the words for it.
+  import::import_model(file.source, arguments.request.shapes);
+}
+
 Json to_json(const measure::PortSpec& port) {
   return Json::object({{"name", port.name},
                        {"dtype", to_string(port.dtype)},

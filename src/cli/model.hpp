@@ -17,6 +17,9 @@ measure::ModelFile read_model(const Arguments& arguments, const std::vector<std:
 /// The ports, narrowed by `--shape` and `--dim` where the model is still to be compiled.
 measure::Signature signature_of(const measure::ModelFile& file, const Arguments& arguments);
 
+/// Refuses a model with unsupported operators, which matters more than any mistake in its inputs.
+void check_supported(const measure::ModelFile& file, const Arguments& arguments);
+
 /// A free dimension is its name or null, and a range is {"name", "min", "max"}.
 Json to_json(const measure::PortSpec& port);
 

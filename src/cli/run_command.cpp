@@ -96,6 +96,7 @@ Report report_classes(const io::NamedArray& scores, const std::vector<std::strin
 
 Report run_command(const Arguments& arguments) {
   const measure::ModelFile file = read_model(arguments);
+  check_supported(file, arguments);
   const measure::Signature signature = signature_of(file, arguments);
   measure::protect_model(file, arguments.model, arguments.output);
   protect_inputs(arguments, signature);

@@ -49,7 +49,7 @@ Layout layout_of(const std::string& file, const ImageInput& input) {
   }
   if (shape.size() != 3 && shape.size() != 4) {
     refuse_input(file, input,
-                 format("has {} dimensions, and an image has 3, or 4 with a batch", shape.size()));
+                 format("has rank {}, and an image has rank 3, or 4 with a batch", shape.size()));
   }
   const size_t first = shape.size() - 3;
   const size_t last = shape.size() - 1;
@@ -85,7 +85,8 @@ void check_normalisation(const ImageInput& input, const ImageOptions& options, i
 }
 
 void resample(const Pixels& from, const Pixels& to) {
-  // A triangle filter widens with the reduction, so it antialiases. It is what Pillow calls bilinear.
+  // A triangle filter widens with the reduction, so it antialiases. Inside the border, it is Pillow's
+  // bilinear.
   if (stbir_resize_uint8_generic(from.data, from.width, from.height, from.row_bytes, to.data, to.width,
                                  to.height, to.row_bytes, from.channels, STBIR_ALPHA_CHANNEL_NONE, 0,
                                  STBIR_EDGE_CLAMP, STBIR_FILTER_TRIANGLE, STBIR_COLORSPACE_LINEAR,

@@ -84,7 +84,7 @@ TEST(Image, EachFormatIsReadAndRefusedWhenTruncated) {
 }
 
 TEST(Image, RefusesAnInputThatIsNoImage) {
-  EXPECT_TRUE(refused([] { fit(two_pixels(), {1, 1000}); }, "2 dimensions"));
+  EXPECT_TRUE(refused([] { fit(two_pixels(), {1, 1000}); }, "rank 2"));
   EXPECT_TRUE(refused([] { fit(two_pixels(), {1, 8, 8, 8}); }, "channels"));
   EXPECT_TRUE(refused([] { fit(two_pixels(), {4, 3, 8, 8}); }, "batch of 4"));
   EXPECT_TRUE(refused([] { fit(two_pixels(), {1, 3, 8, 8}, {}, DType::i64); }, "i64"));
