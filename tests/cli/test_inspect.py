@@ -1,0 +1,45 @@
+import pytest
+import small_models as models
+
+
+def test_the_summary_lists_free_dimensions_without_compiling(cli, cache_folder):
+    models.save(models.classifier(("batch", 3, None, 12)), "m.onnx")
+    summary = cli.json("inspect", "m.onnx")
+    assert summary["inputs"] == [{"name": "x", "dtype": "f32", "shape": ["batch", 3, None, 12]}]
+    assert summary["free_dimensions"] == ["batch", "x[2]"]
+    assert summary["operators"]["Conv"] == 1
+    assert "--dim batch=" in cli("inspect", "m.onnx").stdout
+    assert not list(cache_folder.iterdir())
+
+
+def test_the_summary_serves_a_model_that_cannot_be_compiled(cli):
+    summary = cli.json("inspect", models.save(models.unsupported(), "m.onnx"))
+    assert summary["unsupported_operators"] == ["Frobnicate", "Twiddle"]
+
+
+def test_the_graph_names_its_operations(cli):
+    assert (
+        "convolution"
+        in cli.json("inspect", models.save(models.classifier(), "m.onnx"), "--show", "graph")["graph"]
+    )
+
+
+@pytest.mark.parametrize("show", ["plan", "ir", "source", "asm"])
+def test_a_kernel_is_chosen_by_name_or_number(cli, show):
+    command = ["inspect", models.save(models.classifier(), "m.onnx"), "--show", show]
+    kernels = cli.json(*command)["programs"][0]["kernels"]
+    assert len(kernels) > 1
+    last = kernels[-1]
+    for choice in (last["name"], len(kernels) - 1):
+        assert cli.json(*command, "--kernel", choice)["programs"][0]["kernels"] == [last]
+    assert last["name"] in cli(*command).stdout
+    assert last["name"] in cli.refusal(*command, "--kernel", "absent")
+
+
+def test_a_compiled_file_shows_its_code_but_not_its_graph(cli):
+    models.save(models.classifier(), "m.onnx")
+    cli("compile", "m.onnx", "--target", "x86-64-v3", "--target", "aarch64", "-o", "m.strop")
+    assert "ymm" in cli("inspect", "m.strop", "--show", "asm", "--target", "x86-64-v3").stdout
+    assert "fmla" in cli("inspect", "m.strop", "--show", "asm", "--target", "aarch64").stdout
+    for show in ("graph", "ir", "source"):
+        assert "source model" in cli.refusal("inspect", "m.strop", "--show", show)

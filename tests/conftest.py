@@ -1,0 +1,50 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+BUILD = Path(__file__).parent.parent / "build"
+# Last, so that PYTHONPATH or an installed package can stand in for it.
+sys.path.append(str(BUILD / "python"))
+
+
+@pytest.fixture(autouse=True)
+def cache_folder(tmp_path_factory, monkeypatch):
+    """Each test starts with an empty compile cache of its own."""
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("STROP_CACHE_DIR", str(folder))
+    return folder
+
+
+class Command:
+    """The `strop` executable."""
+
+    def __init__(self, path):
+        self.path = path
+
+    def __call__(self, *words, status=0, **options):
+        done = subprocess.run([self.path, *map(str, words)], capture_output=True, text=True, **options)
+        assert done.returncode == status, done.stderr
+        return done
+
+    def json(self, *words):
+        return json.loads(self(*words, "--json").stdout)
+
+    def refusal(self, *words, **options):
+        """The one line with which it exits with status 1."""
+        done = self(*words, status=1, **options)
+        assert done.stdout == ""
+        [line] = done.stderr.splitlines()
+        assert line.startswith("error: ")
+        return line
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch):
+    """Runs `strop`, with an empty folder as the test's working folder."""
+    command = Command(Path(os.environ.get("STROP_EXECUTABLE", BUILD / "bin" / "strop")).resolve())
+    monkeypatch.chdir(tmp_path)
+    return command

@@ -1,0 +1,85 @@
+// Only public headers are included here, as in a user's program.
+#include <gtest/gtest.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <fstream>
+
+#include "strop/strop.hpp"
+
+namespace {
+
+// A protobuf field that holds fewer than 128 bytes.
+std::string field(int number, const std::string& bytes) {
+  return std::string{static_cast<char>(number * 8 + 2), static_cast<char>(bytes.size())} + bytes;
+}
+
+// y = Relu(x), both f32[n, 2].
+std::string relu_model() {
+  const std::string shape = field(1, field(2, "n")) + field(1, "\x08\x02");
+  const std::string type = field(2, field(1, "\x08\x01" + field(2, shape)));
+  const std::string node = field(1, "x") + field(2, "y") + field(4, "Relu");
+  const std::string graph =
+      field(1, node) + field(11, field(1, "x") + type) + field(12, field(1, "y") + type);
+  return "\x08\x08" + field(7, graph) + field(8, "\x10\x11");
+}
+
+class CppInterface : public testing::Test {
+ protected:
+  void SetUp() override { std::ofstream(source, std::ios::binary) << relu_model(); }
+  void TearDown() override {
+    std::filesystem::remove(source);
+    std::filesystem::remove(saved);
+  }
+
+  template <class Action>
+  static strop_status status_of(const Action& action) {
+    try {
+      action();
+    } catch (const strop::Error& error) {
+      return error.status();
+    }
+    return STROP_OK;
+  }
+
+  std::string source = testing::TempDir() + "strop-interface-" + std::to_string(getpid()) + ".onnx";
+  std::string saved = source + ".strop";
+  strop::CompileOptions options{.dims = {{"n", {1, 4}}}, .use_cache = false};
+};
+
+TEST_F(CppInterface, CompilesSavesLoadsAndRuns) {
+  strop::compile(source, options).save(saved);
+  const strop::Model model = strop::load(saved, {.threads = 2});
+  EXPECT_EQ(model.threads(), 2);
+  EXPECT_EQ(model.inputs().at(0).shape, (strop::Shape{-1, 2}));
+  EXPECT_EQ(model.outputs().at(0).max_shape, (strop::Shape{4, 2}));
+
+  const std::vector<float> x{1, -2, 3, 4};
+  const strop::Input transposed(x.data(), {2, 2}, {4, 8});
+  std::vector<float> y(4);
+  strop::Context(model).run({transposed}, {{y.data(), model.output_shape({transposed})}});
+  EXPECT_EQ(y, (std::vector<float>{1, 3, 0, 4}));
+}
+
+TEST_F(CppInterface, FailuresThrowWithTheirStatus) {
+  strop::Context context(strop::compile(source, {.shapes = {{"x", {1, 2}}}, .use_cache = false}));
+  std::vector<int32_t> integers(2);
+  std::vector<float> y(2);
+  EXPECT_EQ(status_of([&] { context.run({{integers.data(), {1, 2}}}, {{y.data(), {1, 2}}}); }),
+            STROP_ERROR_INPUT);
+  EXPECT_EQ(status_of([&] { strop::compile(source); }), STROP_ERROR_INPUT);
+  EXPECT_EQ(status_of([&] { strop::load(source); }), STROP_ERROR_MODEL);
+  EXPECT_EQ(status_of([&] { strop::compile(source, options, {.device = "cuda:7"}); }), STROP_ERROR_DEVICE);
+  EXPECT_EQ(status_of([&] { strop::compile_to_file(source, source, options); }), STROP_ERROR_INPUT);
+}
+
+TEST_F(CppInterface, CompilesForAnotherProcessor) {
+  options.targets = {strop::compile(source, options).target().starts_with("x86") ? "aarch64" : "x86-64"};
+  strop::compile_to_file(source, saved, options);
+  EXPECT_EQ(status_of([&] { strop::load(saved); }), STROP_ERROR_DEVICE);
+}
+
+static_assert(strop::dtype_of<int64_t>() == STROP_I64 && strop::dtype_of<uint16_t>() == STROP_U16 &&
+              strop::dtype_of<bool>() == STROP_BOOL && strop::dtype_of<double>() == STROP_F64);
+
+}  // namespace
