@@ -13,7 +13,8 @@ std::string format_arguments(std::string_view pattern, fmt::format_args argument
 
 template <class T>
 decltype(auto) printable(const T& value) {
-  if constexpr (requires { to_string(value); }) {
+  // A number would find the `to_string` of `Index`, and be cut to an integer.
+  if constexpr (!std::is_arithmetic_v<T> && requires { to_string(value); }) {
     return to_string(value);
   } else {
     return (value);

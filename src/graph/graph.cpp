@@ -37,7 +37,7 @@ std::string attributes_of(const Operation& operation) {
           [](const Constant&) { return std::string(); },
           [](const Map& map) { return to_string(map.body); },
           [](const Reindex& reindex) {
-            return join(reindex.source, ", ") + (reindex.fill ? "; fill " + number_text(*reindex.fill) : "");
+            return join(reindex.source, ", ") + (reindex.fill ? format("; fill {}", *reindex.fill) : "");
           },
           [](const Concat& concat) { return format("axis {}", concat.axis); },
           [](const Reduce& reduce) {

@@ -1,7 +1,5 @@
 #include "graph/scalar.hpp"
 
-#include <array>
-#include <charconv>
 
 #include "base/error.hpp"
 #include "base/overloaded.hpp"
@@ -63,15 +61,10 @@ Scalar clamp(const Scalar& value, double low, double high) {
   return min(max(value, literal(low, value.dtype)), literal(high, value.dtype));
 }
 
-std::string number_text(double number) {
-  std::array<char, 32> text{};
-  return {text.data(), std::to_chars(text.data(), text.data() + text.size(), number).ptr};
-}
-
 std::string to_string(const Scalar& scalar) {
   return std::visit(Overloaded{
                         [](const Scalar::Operand& form) { return format("${}", form.position); },
-                        [](const Scalar::Literal& form) { return number_text(form.value); },
+                        [](const Scalar::Literal& form) { return format("{}", form.value); },
                         [](const Scalar::Size& form) { return format("size({})", form.value); },
                         [&](const Scalar::Apply& form) {
                           const std::string operands = join(form.operands, ", ");

@@ -53,8 +53,6 @@ Scalar min(const Scalar& a, const Scalar& b);
 Scalar max(const Scalar& a, const Scalar& b);
 Scalar clamp(const Scalar& value, double low, double high);
 
-/// The shortest text that gives the same number back.
-std::string number_text(double number);
 std::string to_string(const Scalar& scalar);
 
 }  // namespace strop::graph

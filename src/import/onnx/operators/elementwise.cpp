@@ -125,7 +125,7 @@ Values power(Node& node) {
     if (exponent == -1 && is_float(x.dtype)) return number(1, x) / x;
     refuse(Fault::unsupported,
            "the exponent {} is not supported for {}: only 1, 2 and 3, and 0.5 and -1 for floats",
-           graph::number_text(exponent), x.dtype);
+           exponent, x.dtype);
   })};
 }
 
