@@ -1,7 +1,9 @@
 #include "emit/llvm/processor.hpp"
 
+#include <llvm-c/Support.h>
 #include <llvm-c/Target.h>
 
+#include <array>
 #include <mutex>
 
 #include "base/error.hpp"
@@ -21,6 +23,10 @@ Processor processor_for(Isa isa) {
     LLVMInitializeAArch64TargetMC();
     LLVMInitializeAArch64AsmPrinter();
     LLVMInitializeAArch64Disassembler();
+    // Generators order their instructions to fit the registers, and the scheduler's order spills.
+    // The option is global, but this copy of LLVM is Strop's alone.
+    const std::array options{"strop", "-enable-misched=false"};
+    LLVMParseCommandLineOptions(options.size(), options.data(), nullptr);
   });
   constexpr const char* x86 = "x86_64-unknown-linux-gnu";
   switch (isa) {
