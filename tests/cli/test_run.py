@@ -88,7 +88,7 @@ def test_top_gives_softmax_probabilities_with_labels(cli):
     expected = (np.exp(scores) / np.exp(scores).sum())[best]
     np.testing.assert_allclose([entry["probability"] for entry in top], expected, rtol=1e-4)
     lines = cli(*command).stdout.splitlines()
-    assert lines[0].endswith(f"class {best[0]}")
+    assert lines[0].split() == [f"{top[0]['probability']:.2%}", str(best[0]), "class", str(best[0])]
     assert "compile" in lines[-1]
 
     Path("labels.txt").write_text("cat\ndog\n")
