@@ -35,7 +35,8 @@ Bytes allocate_pages(size_t size) {
 
 Bytes Bytes::allocate(size_t size) {
   if (size >= huge_page / 2) return allocate_pages(size);
-  std::shared_ptr<void> owner(std::aligned_alloc(cache_line, (size / cache_line + 1) * cache_line), std::free);
+  std::shared_ptr<void> owner(std::aligned_alloc(cache_line, (size / cache_line + 1) * cache_line),
+                              std::free);
   if (!owner) out_of_memory(size);
   std::memset(owner.get(), 0, size);
   return {owner, {static_cast<const std::byte*>(owner.get()), size}};

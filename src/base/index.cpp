@@ -21,9 +21,9 @@ std::strong_ordering compare(const Atom& a, const Atom& b) {
   if (auto order = std::tie(a.kind, a.name, a.bounds) <=> std::tie(b.kind, b.name, b.bounds); order != 0) {
     return order;
   }
-  return std::lexicographical_compare_three_way(
-      a.operands.begin(), a.operands.end(), b.operands.begin(), b.operands.end(),
-      [](const Index& x, const Index& y) { return compare(x, y); });
+  return std::lexicographical_compare_three_way(a.operands.begin(), a.operands.end(), b.operands.begin(),
+                                                b.operands.end(),
+                                                [](const Index& x, const Index& y) { return compare(x, y); });
 }
 
 std::strong_ordering compare(const Term& a, const Term& b) {
@@ -95,7 +95,8 @@ bool has_terms(const Index& index, const Index& part) {
   });
 }
 
-// c × (a % b) + c × b × (a / b) is c × a. This undoes a split into coordinates that an address flattens again.
+// c × (a % b) + c × b × (a / b) is c × a. This undoes a split into coordinates that an address flattens
+// again.
 Index recombine(const Index& index) {
   if (index.terms().size() < 2) return index;
   for (const Term& term : index.terms()) {
@@ -164,7 +165,8 @@ Index quotient(const Index& index, int64_t divisor) {
   if (auto found = split_by_factor(rest, divisor)) {
     return whole + quotient(found->second.whole, divisor / found->first);
   }
-  if (const Atom* inner = rest.as_atom(); inner && inner->kind == Kind::quotient && inner->operands[1].is_constant()) {
+  if (const Atom* inner = rest.as_atom();
+      inner && inner->kind == Kind::quotient && inner->operands[1].is_constant()) {
     return whole + inner->operands[0] / (inner->operands[1] * divisor);
   }
   Interval bounds = rest.bounds();
@@ -212,7 +214,9 @@ Index extreme(Kind kind, const Index& a, const Index& b) {
 
 }  // namespace
 
-Index Index::symbol(std::string name, Interval bounds) { return make_leaf(Kind::symbol, std::move(name), bounds); }
+Index Index::symbol(std::string name, Interval bounds) {
+  return make_leaf(Kind::symbol, std::move(name), bounds);
+}
 
 Index Index::variable(std::string name, Interval bounds) {
   return make_leaf(Kind::variable, std::move(name), bounds);
@@ -285,7 +289,8 @@ Index operator*(const Index& a, const Index& b) {
     for (const Term& y : b.terms()) {
       std::vector<Index> factors = factors_of(x);
       std::ranges::copy(factors_of(y), std::back_inserter(factors));
-      result = plain_sum(result, monomial(std::move(factors), checked_multiply(x.coefficient, y.coefficient)));
+      result =
+          plain_sum(result, monomial(std::move(factors), checked_multiply(x.coefficient, y.coefficient)));
     }
   }
   return result;

@@ -92,7 +92,8 @@ bool always_at_most(const Index& a, const Index& b);
 std::optional<Index> divide_exactly(const Index& a, const Index& b);
 
 /// Replaces symbols and variables, all at once. `replacement` returns nothing for those that stay.
-Index substitute(const Index& index, const std::function<std::optional<Index>(const Index::Atom&)>& replacement);
+Index substitute(const Index& index,
+                 const std::function<std::optional<Index>(const Index::Atom&)>& replacement);
 Index substitute(const Index& index, const std::vector<Index>& variables, const std::vector<Index>& values);
 
 int64_t evaluate(const Index& index, const std::function<int64_t(const Index::Atom&)>& value_of);

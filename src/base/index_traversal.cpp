@@ -12,7 +12,8 @@ using Kind = Index::Kind;
 
 bool same_leaf(const Atom& atom, const Index& leaf) {
   const Atom* other = leaf.as_atom();
-  return other != nullptr && atom.kind == other->kind && atom.name == other->name && atom.bounds == other->bounds;
+  return other != nullptr && atom.kind == other->kind && atom.name == other->name &&
+         atom.bounds == other->bounds;
 }
 
 void collect_leaves(const Index& index, std::vector<Index>& found) {
@@ -51,8 +52,10 @@ std::string atom_text(const Atom& atom) {
     case Kind::symbol:
     case Kind::variable: return atom.name;
     case Kind::product: return join(atom.operands, "*");
-    case Kind::quotient: return format("({} / {})", operand_text(atom.operands[0]), operand_text(atom.operands[1]));
-    case Kind::remainder: return format("({} % {})", operand_text(atom.operands[0]), operand_text(atom.operands[1]));
+    case Kind::quotient:
+      return format("({} / {})", operand_text(atom.operands[0]), operand_text(atom.operands[1]));
+    case Kind::remainder:
+      return format("({} % {})", operand_text(atom.operands[0]), operand_text(atom.operands[1]));
     case Kind::min: return format("min({})", join(atom.operands, ", "));
     case Kind::max: return format("max({})", join(atom.operands, ", "));
   }
@@ -104,7 +107,8 @@ std::vector<Index> leaves(const Index& index) {
 bool depends_on(const Index& index, const Index& leaf) {
   return std::ranges::any_of(index.terms(), [&](const Index::Term& term) {
     if (term.atom->operands.empty()) return same_leaf(*term.atom, leaf);
-    return std::ranges::any_of(term.atom->operands, [&](const Index& part) { return depends_on(part, leaf); });
+    return std::ranges::any_of(term.atom->operands,
+                               [&](const Index& part) { return depends_on(part, leaf); });
   });
 }
 

@@ -15,7 +15,8 @@ int64_t element_count(const Extents& extents) {
 
 int64_t largest_byte_count(const TensorType& type) {
   int64_t bytes = size_of(type.dtype);
-  for (const Index& extent : type.shape) bytes = checked_multiply(bytes, std::max<int64_t>(extent.bounds().max, 0));
+  for (const Index& extent : type.shape)
+    bytes = checked_multiply(bytes, std::max<int64_t>(extent.bounds().max, 0));
   return bytes;
 }
 

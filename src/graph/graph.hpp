@@ -19,7 +19,8 @@ struct Constant {
   Tensor tensor;
 };
 
-/// Elementwise. Every input has the result's rank, and each of its dimensions is the result's or the constant 1.
+/// Elementwise. Every input has the result's rank, and each of its dimensions is the result's or the
+/// constant 1.
 struct Map {
   Scalar body;
   bool operator==(const Map&) const = default;

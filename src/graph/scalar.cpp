@@ -1,6 +1,5 @@
 #include "graph/scalar.hpp"
 
-
 #include "base/error.hpp"
 #include "base/overloaded.hpp"
 

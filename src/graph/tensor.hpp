@@ -34,7 +34,8 @@ struct Tensor {
   /// For whoever fills a tensor that came from `zeros`.
   template <class T>
   [[nodiscard]] std::span<T> writable() const {
-    ensure(static_cast<int64_t>(sizeof(T)) == size_of(dtype) && is_aligned(), "a tensor is read as the wrong type");
+    ensure(static_cast<int64_t>(sizeof(T)) == size_of(dtype) && is_aligned(),
+           "a tensor is read as the wrong type");
     return {reinterpret_cast<T*>(bytes.writable()), bytes.size() / sizeof(T)};
   }
 };

@@ -178,10 +178,11 @@ class Lowering {
                                    llvm::Constant::getNullValue(whole));
     } else {
       llvm::Type* exact = vector_of(stored_type(type.dtype), static_cast<unsigned>(type.lanes));
-      // Volatile keeps a load where the generator put it. LLVM would group neighbours and share equal ones, which
-      // spills a full tile. Arm's vector loads are left free to form pairs.
+      // Volatile keeps a load where the generator put it. LLVM would group neighbours and share equal ones,
+      // which spills a full tile. Arm's vector loads are left free to form pairs.
       const bool is_pinned = target_.isa != Isa::aarch64 || type.lanes == 1;
-      loaded = resize(b_.CreateAlignedLoad(exact, pointer, alignment, is_pinned), type.lanes, held_lanes(type.lanes));
+      loaded = resize(b_.CreateAlignedLoad(exact, pointer, alignment, is_pinned), type.lanes,
+                      held_lanes(type.lanes));
     }
     return type.dtype == DType::boolean ? b_.CreateIsNotNull(loaded) : loaded;
   }
@@ -218,8 +219,6 @@ class Lowering {
     b_.CreateIntrinsic(llvm::Intrinsic::prefetch, {b_.getPtrTy()},
                        {address(s.buffer, s.offset), for_reading, locality, data_cache});
   }
-
-  
 
   void emit(const Loop& s) {
     llvm::Value* begin = addressing_.value(s.begin);

@@ -124,8 +124,8 @@ Values power(Node& node) {
     if (exponent == 0.5 && is_float(x.dtype)) return call(ScalarOp::sqrt, x);
     if (exponent == -1 && is_float(x.dtype)) return number(1, x) / x;
     refuse(Fault::unsupported,
-           "the exponent {} is not supported for {}: only 1, 2 and 3, and 0.5 and -1 for floats",
-           exponent, x.dtype);
+           "the exponent {} is not supported for {}: only 1, 2 and 3, and 0.5 and -1 for floats", exponent,
+           x.dtype);
   })};
 }
 
