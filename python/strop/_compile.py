@@ -9,7 +9,7 @@ from typing import Literal, Protocol, runtime_checkable
 
 from strop._builds import BuildsBySize, compile_build, milliseconds_since
 from strop._errors import DeviceError, InputError
-from strop._model import FilePath, Model, to_placement
+from strop._model import FilePath, Model, to_path, to_placement
 from strop._shapes import Dims, Shapes, to_sizes
 
 
@@ -64,7 +64,7 @@ def compile(
     start = time.perf_counter()
     files: list[FilePath] = []
     if isinstance(model, str | os.PathLike):
-        source = _compiler.open_path(model, options)
+        source = _compiler.open_path(to_path(model), options)
         files = [model, *source.external_files]
     elif isinstance(model, bytes | bytearray | memoryview):
         source = _compiler.open_bytes(bytes(model), "<bytes>", options)

@@ -24,10 +24,12 @@ def to_placement(device: object, threads: int | None) -> Placement:
     return Placement(device, 0 if threads is None else whole_number(threads, "threads", 1, 2**31 - 1))
 
 
-def _to_path(path: object) -> str:
+def to_path(path: object) -> str:
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"expected the path of a .strop file, but found a {type(path).__name__}")
-    return os.fsdecode(path)
+    if "\0" in (text := os.fsdecode(path)):
+        raise InputError(f"the path {text!r} holds a NUL character, which no file's name can")
+    return text
 
 
 class Model:
@@ -71,7 +73,7 @@ class Model:
 
     def save(self, path: FilePath) -> None:
         """Write a `.strop` file. If that fails, an earlier file stays whole."""
-        path = _to_path(path)
+        path = to_path(path)
         if os.path.exists(path) and any(
             os.path.exists(file) and os.path.samefile(path, file) for file in self._source_files
         ):
@@ -149,7 +151,7 @@ def load(path: FilePath, *, device: str = "cpu", threads: int | None = None) -> 
     """
     placement = to_placement(device, threads)
     start = time.perf_counter()
-    compiled = _runtime.read_compiled(_to_path(path))
+    compiled = _runtime.read_compiled(to_path(path))
     read_ms = milliseconds_since(start)
     build = Build(compiled, placement)
     build.load_ms = read_ms

@@ -102,6 +102,9 @@ int64_t evaluate(const Index& index, const std::function<int64_t(const Index::At
 std::vector<Index> leaves(const Index& index);
 bool depends_on(const Index& index, const Index& leaf);
 
+/// What users call a dimension: a symbol's own name, or else the expression.
+std::string name_of(const Index& index);
+/// Different forms never print alike: variables begin with `$`, and a symbol that is no identifier is quoted.
 std::string to_string(const Index& index);
 
 }  // namespace strop

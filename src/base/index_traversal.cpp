@@ -47,10 +47,20 @@ std::string operand_text(const Index& index) {
   return index.is_constant() || index.as_atom() != nullptr ? to_string(index) : format("({})", index);
 }
 
+// A model may call a dimension "2*n" or "$task", and that must not read as an expression or a variable.
+std::string symbol_text(const std::string& name) {
+  const auto is_letter = [](char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_'; };
+  const auto is_plain = [&](char c) { return is_letter(c) || (c >= '0' && c <= '9'); };
+  if (!name.empty() && is_letter(name[0]) && std::ranges::all_of(name, is_plain)) return name;
+  std::string text = "\"";
+  for (char c : name) text.append(c == '"' || c == '\\' ? "\\" : "").push_back(c);
+  return text + '"';
+}
+
 std::string atom_text(const Atom& atom) {
   switch (atom.kind) {
-    case Kind::symbol:
-    case Kind::variable: return atom.name;
+    case Kind::symbol: return symbol_text(atom.name);
+    case Kind::variable: return "$" + atom.name;
     case Kind::product: return join(atom.operands, "*");
     case Kind::quotient:
       return format("({} / {})", operand_text(atom.operands[0]), operand_text(atom.operands[1]));
@@ -110,6 +120,11 @@ bool depends_on(const Index& index, const Index& leaf) {
     return std::ranges::any_of(term.atom->operands,
                                [&](const Index& part) { return depends_on(part, leaf); });
   });
+}
+
+std::string name_of(const Index& index) {
+  const Atom* atom = index.as_atom();
+  return atom != nullptr && atom->kind == Kind::symbol ? atom->name : to_string(index);
 }
 
 std::string to_string(const Index& index) {

@@ -9,7 +9,7 @@ namespace strop::cli {
 namespace {
 
 Json dimension_to_json(const measure::Dimension& dimension) {
-  const Json name = dimension.name.empty() ? Json() : Json(dimension.name);
+  Json name = dimension.name.empty() ? Json() : Json(dimension.name);
   if (!dimension.sizes) return name;
   const auto [min, max] = *dimension.sizes;
   return min == max ? Json(min) : Json::object({{"name", name}, {"min", min}, {"max", max}});

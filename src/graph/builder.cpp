@@ -60,6 +60,12 @@ Shape broadcast_together(const Shape& a, const Shape& b) {
   for (size_t axis = 0; axis < rank; ++axis) {
     if (result[axis] == 1) result[axis] = other[axis];
     if (other[axis] == 1 || other[axis] == result[axis]) continue;
+    if (!result[axis].is_constant() || !other[axis].is_constant()) {
+      refuse(Fault::unsupported,
+             "the shapes {} and {} may not broadcast: {} need not be {}. Give these dimensions fixed sizes, "
+             "or one name in the model",
+             a, b, result[axis], other[axis]);
+    }
     refuse(Fault::model, "the shapes {} and {} do not broadcast: {} is not {}", a, b, result[axis],
            other[axis]);
   }

@@ -91,10 +91,15 @@ std::set<std::string> dimension_names(const std::vector<DeclaredPort>& inputs) {
   return names;
 }
 
+// Some exporters write one of these for every free dimension, and do not mean that they are equal.
+bool is_placeholder(std::string_view name) {
+  return name.empty() || name == "?" || name == "None" || name == "-1";
+}
+
 // A name that is given several ranges gets what they have in common.
 void narrow_names(std::map<std::string, Interval>& named, const Dimensions& declared, const Sizes& sizes) {
   for (size_t axis = 0; axis < declared.size(); ++axis) {
-    if (declared[axis].size || declared[axis].name.empty()) continue;
+    if (declared[axis].size || is_placeholder(declared[axis].name)) continue;
     Interval& size = named.try_emplace(declared[axis].name, sizes[axis]).first->second;
     const Interval common{std::max(size.min, sizes[axis].min), std::min(size.max, sizes[axis].max)};
     if (common.min > common.max) {
@@ -116,7 +121,7 @@ Shape shape_of(const DeclaredPort& input, const Sizes* sizes, const std::map<std
   for (const auto& [fixed, name] : declared) {
     if (fixed) {
       shape.emplace_back(*fixed);
-    } else if (!name.empty()) {
+    } else if (sizes == nullptr ? !name.empty() : !is_placeholder(name)) {
       if (!named.contains(name)) {
         refuse(Fault::input,
                "input '{0}' has the free dimension '{1}'. Give it a value or a range: --dim {1}=1",

@@ -40,9 +40,10 @@ std::vector<std::string> parse_labels(const Bytes& contents, const std::string& 
   }
   text = text.substr(0, text.find_last_not_of(" \t\r\n") + 1);
   if (text.empty()) refuse(Fault::input, "{} is empty. Expected one label on each line", file);
+  const char line_end = text.find('\n') == std::string_view::npos ? '\r' : '\n';
   std::vector<std::string> labels;
   for (size_t start = 0; start <= text.size();) {
-    const size_t end = std::min(text.find('\n', start), text.size());
+    const size_t end = std::min(text.find(line_end, start), text.size());
     const std::string_view line = text.substr(start, end - start);
     labels.emplace_back(line.substr(0, line.find_last_not_of(" \t\r") + 1));
     start = end + 1;

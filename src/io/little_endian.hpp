@@ -25,7 +25,8 @@ inline std::string_view part_of(std::string_view contents, uint64_t offset, uint
 template <class T>
 T read_number(std::string_view contents, uint64_t offset, const std::string& file) {
   T number;
-  std::memcpy(&number, part_of(contents, offset, sizeof(T), file).data(), sizeof(T));
+  const std::string_view bytes = part_of(contents, offset, sizeof(T), file);
+  std::memcpy(&number, bytes.data(), bytes.size());
   return number;
 }
 

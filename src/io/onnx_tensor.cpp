@@ -104,7 +104,8 @@ bool read_field(protozero::pbf_reader& reader, Message& message) {
 std::optional<NamedArray> parse_onnx_tensor(const Bytes& contents, const std::string& file) {
   Message message;
   try {
-    protozero::pbf_reader reader(contents.text().data(), contents.size());
+    const std::string_view text = contents.text();
+    protozero::pbf_reader reader(text.data(), text.size());
     while (reader.next()) {
       if (!read_field(reader, message)) return std::nullopt;
     }

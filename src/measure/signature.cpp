@@ -29,7 +29,7 @@ PortSpec spec_of(const import::DeclaredPort& port) {
 PortSpec spec_of(const artifact::Port& port) {
   std::vector<Dimension> shape;
   for (const Index& extent : port.type.shape) {
-    shape.push_back({extent.bounds(), extent.is_constant() ? "" : to_string(extent)});
+    shape.push_back({extent.bounds(), extent.is_constant() ? "" : name_of(extent)});
   }
   return {port.name, port.type.dtype, std::move(shape)};
 }

@@ -43,7 +43,7 @@ std::map<std::string, int64_t> choose_symbols(const std::string& model, const ar
   std::map<std::string, int64_t> chosen;
   const auto choose = [&](const std::string& name, Interval asked) {
     const auto symbol =
-        std::ranges::find(artifact.symbols, name, [](const Index& each) { return to_string(each); });
+        std::ranges::find(artifact.symbols, name, [](const Index& each) { return name_of(each); });
     if (symbol == artifact.symbols.end()) {
       refuse(Fault::input, "{} was not compiled for a range of '{}'. Its ranges are: {}", model, name,
              artifact.symbols.empty() ? "none" : join(artifact.symbols, ", "));
@@ -64,7 +64,7 @@ std::map<std::string, int64_t> choose_symbols(const std::string& model, const ar
     check_shape(signature, input, asked, "the shape asked for");
     for (size_t axis = 0; axis < asked.size(); ++axis) {
       const Index& extent = artifact.inputs[input].type.shape[axis];
-      if (!extent.is_constant()) choose(to_string(extent), asked[axis]);
+      if (!extent.is_constant()) choose(name_of(extent), asked[axis]);
     }
   }
   return chosen;

@@ -35,8 +35,8 @@ strop_port describe(const artifact::Port& port, strop_model& owner) {
     arrays.shape.push_back(extent.is_constant() ? extent.value() : -1);
     arrays.min_shape.push_back(std::max<int64_t>(extent.bounds().min, 0));
     arrays.max_shape.push_back(extent.bounds().max);
-    arrays.name_pointers.push_back(
-        extent.is_constant() ? nullptr : arrays.names.emplace_back(to_string(extent)).c_str());
+    arrays.name_pointers.push_back(extent.is_constant() ? nullptr
+                                                        : arrays.names.emplace_back(name_of(extent)).c_str());
   }
   return {.name = port.name.c_str(),
           .dtype = static_cast<strop_dtype>(port.type.dtype),

@@ -40,6 +40,7 @@ Target plain_target(Isa isa) {
     case Isa::x86_64_v4:
       target.tuning = "skylake-avx512";
       target.vector_bytes = 64;
+      target.has_masks = true;
       target.vector_registers = 32;
       target.has_fma = true;
       target.l2_bytes = 1024 * kilobyte;
@@ -50,7 +51,7 @@ Target plain_target(Isa isa) {
     case Isa::aarch64:
       target.vector_registers = 32;
       target.has_fma = true;
-      target.multiplies_by_lane = true;
+
       target.l2_bytes_per_cycle = 16;
       break;
   }
@@ -103,10 +104,10 @@ std::string to_string(Isa isa) {
 
 std::string fingerprint(const Target& target) {
   // Binding every field makes a new one a compile error here, and not a stale cache entry.
-  const auto& [name, isa, tuning, bytes, registers, fma, by_lane, multiplies, latency, loads, l1, l2, l2_rate,
+  const auto& [name, isa, tuning, bytes, registers, fma, masks, multiplies, latency, loads, l1, l2, l2_rate,
                l3_rate, memory_rate] = target;
   return format("{} {} {} {} {} {} {} {} {} {} {} {} {} {} {}", name, isa, tuning, bytes, registers, fma,
-                by_lane, multiplies, latency, loads, l1, l2, l2_rate, l3_rate, memory_rate);
+                masks, multiplies, latency, loads, l1, l2, l2_rate, l3_rate, memory_rate);
 }
 
 }  // namespace strop

@@ -20,8 +20,8 @@ struct Target {
   int vector_bytes = 16;
   int vector_registers = 16;
   bool has_fma = false;
-  /// A multiply-add takes one lane of a register as an operand, so four broadcasts cost one load.
-  bool multiplies_by_lane = false;
+  /// Loading or storing part of a vector costs no more than the whole.
+  bool has_masks = false;
   int multiplies_per_cycle = 2;
   int multiply_latency = 4;
   int loads_per_cycle = 2;

@@ -111,7 +111,7 @@ class Random {
   }
 
   Expression divisor() {
-    const Expression size = leaf(between(4, 5));
+    Expression size = leaf(between(4, 5));
     switch (between(0, 7)) {
       case 0: return size;
       case 1: return times(size, number(between(2, 4)));

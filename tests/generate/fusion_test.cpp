@@ -118,6 +118,17 @@ TEST_P(Fusion, ComputesInEveryType) {
   }
 }
 
+TEST_P(Fusion, TellsANameFromAnExpressionThatReadsAlike) {
+  check(best_estimates, 4, [](Case& c) {
+    const ValueId x = c.input({Index::symbol("a", {1, 8}), 8});
+    const ValueId twice = c.b.concat({x, x}, 0);
+    c.b.output("twice", twice);
+    for (const ValueId value : {twice, c.input({Index::symbol("2*a", {2, 16}), 8})}) {
+      c.b.output(format("y{}", value), c.b.map({value}, [](const Scalars& v) { return v[0] + 1; }));
+    }
+  });
+}
+
 TEST_P(Fusion, CopesWithEmptyTensors) {
   check(best_estimates, 3, [](Case& c) {
     const Index rows = c.random.one_in(3) ? 0 : Index::symbol("rows", {0, 9});

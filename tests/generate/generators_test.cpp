@@ -95,6 +95,15 @@ TEST_P(Generator, ContractionConvolves) { check("contraction", 5, any_convolutio
 TEST_P(Generator, ContractionConvolvesPointwise) { check("contraction", 2, pointwise_convolution); }
 TEST_P(Generator, ContractionMultipliesMatrices) { check("contraction", 3, matrix_product); }
 
+TEST_P(Generator, TakesAnUnpaddedImageOfAnySize) {
+  for (const char* generator : {"contraction", "winograd"}) {
+    check(generator, 1, [](Case& c) {
+      const Shape sides{Index::symbol("h", {3, 9}), Index::symbol("w", {3, 11})};
+      convolve(c, {graph::Window(2, {3}), sides, {sides[0] - 2, sides[1] - 2}}, {1, 8, 5}, false);
+    });
+  }
+}
+
 TEST_P(Generator, WinogradConvolves) {
   check("winograd", 3, [](Case& c) {
     const Case::Geometry geometry = c.geometry(2, 22, 3);
@@ -106,6 +115,17 @@ TEST_P(Generator, WinogradConvolves) {
 TEST_P(Generator, DepthwiseConvolves) { check("depthwise", 8, depthwise_convolution); }
 TEST_P(Generator, PoolingReduces) { check("pooling", 6, pooling); }
 TEST_P(Generator, RowReductionReduces) { check("row_reduction", 20, reduction); }
+
+TEST_P(Generator, LongSumsDoNotDrift) {
+  for (const size_t axis : {0, 1}) {
+    check("row_reduction", 1, [axis](Case& c) {
+      const ValueId x = c.input(axis == 0 ? Shape{300'007, 3} : Shape{1, 900'007});
+      const ValueId tenths =
+          c.b.map({x}, [](const std::vector<graph::Scalar>& v) { return v[0] * 0.0 + 0.1; });
+      c.b.output("y", c.b.reduce(tenths, Reduction::sum, {axis}));
+    });
+  }
+}
 
 TEST_P(Generator, GenericTakesEveryAnchor) {
   for (const auto make : {any_convolution, depthwise_convolution, matrix_product, pooling, reduction}) {

@@ -21,7 +21,7 @@ using Tensors = std::vector<Tensor>;
 
 Tensors make_inputs(Case& c, const std::function<int64_t(Interval)>& pick) {
   std::map<std::string, int64_t> sizes;
-  for (const Index& symbol : c.graph.symbols) sizes[to_string(symbol)] = pick(symbol.bounds());
+  for (const Index& symbol : c.graph.symbols) sizes[name_of(symbol)] = pick(symbol.bounds());
   Tensors inputs;
   for (const graph::NamedValue& input : c.graph.inputs) {
     const TensorType& type = c.graph[input.value].type;
@@ -191,6 +191,7 @@ std::vector<Machine> machines() {
     Target wide = host_target();
     wide.vector_bytes = 64;
     wide.vector_registers = 32;
+    wide.has_masks = true;
     all.push_back({"avx512_kernels_on_this_processor", wide});
   }
   return all;

@@ -102,3 +102,33 @@ def test_a_split_needs_a_last_part_at_every_size():
     )
     with pytest.raises(strop.InputError, match="Narrow the range of n"):
         strop.compile(model, dims={"n": strop.Range(5, 40)}, cache=False)
+
+
+def test_a_window_must_fit_the_whole_range():
+    node = make_node("MaxPool", ["x"], ["y"], kernel_shape=[3], strides=[2])
+    model = make_model([node], {"x": noise(1, 2, 5)}, shapes={"x": [1, 2, "width"]})
+    with pytest.raises(strop.InputError, match="Narrow the range of width"):
+        strop.compile(model, dims={"width": strop.Range(2, 9)})
+    assert_matches(strop.compile(model, dims={"width": strop.Range(3, 9)}), model, {"x": noise(1, 2, 3)})
+
+
+def test_placeholder_names_do_not_make_dimensions_equal():
+    inputs = {"x": noise(1, 3, 4)}
+    model = make_model([make_node("Relu", ["x"], ["y"])], inputs, shapes={"x": ["?", 3, "?"]})
+    assert_matches(strop.compile(model, shapes={"x": (1, 3, 4)}), model, inputs)
+
+
+def test_ranges_that_need_not_be_equal_are_refused_with_a_remedy():
+    inputs = {"x": noise(2, 4), "z": noise(2, 4)}
+    model = make_model([make_node("Add", ["x", "z"], ["y"])], inputs, shapes=dict.fromkeys(inputs, (None, 4)))
+    with pytest.raises(strop.UnsupportedError, match="fixed sizes, or one name"):
+        strop.compile(model, shapes=dict.fromkeys(inputs, (strop.Range(1, 9), 4)))
+
+
+def test_any_name_is_kept_as_it_is_written(tmp_path):
+    name = 'n + "1"'
+    model = make_model([make_node("Relu", ["x"], ["y"])], {"x": noise(2, 4)}, shapes={"x": [name, 4]})
+    strop.compile(model, dims={name: strop.Range(1, 9)}).save(tmp_path / "model.strop")
+    loaded = strop.load(tmp_path / "model.strop")
+    assert_matches(loaded, model, {"x": noise(3, 4)})
+    assert "f32[2, 4]" in repr(loaded.bench(seconds=0.01, dims={name: 2}))

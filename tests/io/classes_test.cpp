@@ -14,6 +14,7 @@ Ranking rank(const Extents& extents, const std::vector<float>& scores, size_t co
 TEST(Labels, KeepTheirLineNumbers) {
   EXPECT_EQ(parse_labels(Bytes::copy_of("\xef\xbb\xbftabby cat\r\n\r\nzebra\r\n\r\n\n"), "file"),
             (std::vector<std::string>{"tabby cat", "", "zebra"}));
+  EXPECT_EQ(parse_labels(Bytes::copy_of("cat\rzebra\r"), "file"), (std::vector<std::string>{"cat", "zebra"}));
   EXPECT_TRUE(refused([] { parse_labels(Bytes::copy_of("\n"), "file"); }, "empty"));
 }
 

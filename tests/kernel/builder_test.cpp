@@ -26,15 +26,15 @@ TEST(KernelPrinter, ShowsTheLoopNest) {
   output b1: f32[32]
   %0: f32x8 = 0
   register r0: f32x8 = %0
-  for i0 in 0 .. 2 {
-    %1: f32x8 = b0[8*i0 + 16*task]
+  for $i0 in 0 .. 2 {
+    %1: f32x8 = b0[8*$i0 + 16*$task]
     %2: f32x8 = r0
     %3: f32x8 = add %2, %1
     r0 = %3
   }
-  if task - 1 >= 0 {
+  if $task - 1 >= 0 {
     %4: f32x8 = r0
-    b1[8*task] = %4
+    b1[8*$task] = %4
   }
 }
 )");

@@ -193,3 +193,9 @@ assert "libstrop_compiler" not in open("/proc/self/maps").read()
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("opener", [strop.compile, strop.load])
+def test_a_path_that_no_file_can_have(opener):
+    with pytest.raises(strop.InputError, match="NUL"):
+        opener("model\0.onnx")

@@ -28,7 +28,7 @@ TEST(Target, ACoreKeepsItsArchitecturesInstructions) {
   const Target core = parse_target("aarch64:cortex-a72");
   EXPECT_EQ(core.isa, Isa::aarch64);
   EXPECT_EQ(core.tuning, "cortex-a72");
-  EXPECT_TRUE(core.multiplies_by_lane);
+  EXPECT_EQ(core.vector_registers, 32);
 }
 
 TEST(Target, AnUnknownNameIsRefusedWithTheChoices) {

@@ -84,9 +84,9 @@ class Lowering {
     return addressing_.address(buffers_.at(static_cast<size_t>(buffer.id)), size_of(buffer.dtype), offset);
   }
 
-  // AVX-512 masks cost nothing. Elsewhere a part of a vector moves as narrower pieces.
+  // Without masks, a part of a vector moves as narrower pieces.
   bool uses_mask(Type type) const {
-    return target_.isa == Isa::x86_64_v4 && !std::has_single_bit(static_cast<unsigned>(type.lanes));
+    return target_.has_masks && !std::has_single_bit(static_cast<unsigned>(type.lanes));
   }
 
   llvm::Constant* mask(int lanes) {

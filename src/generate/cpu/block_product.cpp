@@ -7,7 +7,6 @@
 namespace strop::generate::cpu {
 namespace {
 
-constexpr int64_t floats_per_line = 16;
 // Added to the distance that weights are fetched ahead, to cover the latency of memory.
 constexpr int64_t prefetch_slack = 2048;
 constexpr int unrolled_steps = 4;
@@ -116,13 +115,14 @@ std::string to_string(const Blocking& blocking) {
                 blocking.order == LoopOrder::rows_outermost ? "rows" : "panels");
 }
 
-RowTiling::RowTiling(Index rows, const Blocking& blocking)
-    : rows_(std::move(rows)),
+RowTiling::RowTiling(const Index& rows, const Blocking& blocking)
+    : rows_(max(rows, 0)),  // the bounds of a product such as (h - 2) × (w - 2) do not show its sign
+
       height_(blocking.tile.rows),
       tiles_(ceil_divide(rows_, height_)),
       full_tiles_(rows_.is_constant() ? rows_ - tiles_ * (height_ - 1) : rows_ / height_),
       most_tiles_(ceil_divide(planned(tiles_), blocking.row_blocks)),
-      blocks_(rows_.is_constant() ? Index(blocking.row_blocks) : ceil_divide(tiles_, most_tiles_)) {
+      blocks_(min(tiles_, blocking.row_blocks)) {
   ensure(full_tiles_.bounds().min >= 0 && blocking.row_blocks <= planned(tiles_),
          "a blocking does not fit its rows");
 }

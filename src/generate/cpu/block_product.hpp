@@ -35,7 +35,7 @@ std::string to_string(const Blocking& blocking);
 /// are one row short, so that none is too small to keep the multipliers busy.
 class RowTiling {
  public:
-  RowTiling(Index rows, const Blocking& blocking);
+  RowTiling(const Index& rows, const Blocking& blocking);
 
   [[nodiscard]] const Index& blocks() const { return blocks_; }
   [[nodiscard]] Range tiles_of(const Index& block) const { return share(tiles_, blocks_, block); }

@@ -48,7 +48,7 @@ Meetings meetings_of(const graph::WindowAxis& axis, int pixels) {
 double estimate(const Problem& problem, const graph::Window& window, const Configuration& configuration) {
   const Target& target = problem.target;
   const graph::WindowAxis& across = window.back();
-  const auto rows = static_cast<double>(planned(element_count(taps_of(window))) / across.size);
+  const auto rows = static_cast<double>(planned(element_count(taps_of(window)) / across.size));
   const auto taps = static_cast<double>(across.size);
   const auto tile_cycles = [&](int pixels) {
     constexpr double cycles_to_start_a_row = 2;
@@ -68,7 +68,14 @@ double estimate(const Problem& problem, const graph::Window& window, const Confi
                       (rest > 0 ? tile_cycles(rest) : 0);
   const int64_t lines = planned(element_count(shape)) / planned(shape[1]) / width *
                         ceil_divide(planned(shape[1]), int64_t{configuration.vectors} * problem.lanes());
-  return static_cast<double>(lines) * line;
+  // An image that has left the cache arrives fastest in the order of its addresses. The more columns a tile
+  // spans, the further it strays from that. Prefetching by hand does not make up for it.
+  constexpr double stall_per_column = 0.1;
+  const int64_t input_bytes = largest_byte_count(problem.operands[0].type);
+  const double streaming =
+      input_bytes > 2 * target.l2_bytes ? static_cast<double>(input_bytes) / target.l3_bytes_per_cycle : 0;
+  return static_cast<double>(lines) * line +
+         stall_per_column * static_cast<double>(configuration.pixels * across.stride) * streaming;
 }
 
 class WindowKernel {

@@ -10,6 +10,8 @@ namespace {
 constexpr double cycles_to_start_a_task = 150;
 // When a launch ends, a thread has waited for about this part of a task.
 constexpr double wait_for_last_task = 0.5;
+// Once a launch is shared at all, its data and its end must cross between cores.
+constexpr double cycles_to_share = 2000;
 constexpr int64_t most_tasks = 256;
 
 void nest(Builder& b, const Shape& shape, Coordinates at,
@@ -42,6 +44,7 @@ kernel::Condition enters_run(const Builder& b, const Index& run) {
 }
 
 int64_t task_count(double cycles, int64_t limit) {
+  if (cycles < 2 * cycles_to_share) return 1;
   const double best = std::sqrt(wait_for_last_task * cycles / cycles_to_start_a_task);
   const auto count = std::bit_floor(static_cast<uint64_t>(std::clamp<double>(best, 1, most_tasks)));
   return std::min(static_cast<int64_t>(count), std::max<int64_t>(limit, 1));
@@ -51,7 +54,7 @@ double division_cycles(double cycles, int64_t tasks) {
   const auto count = static_cast<double>(tasks);
   // Threads mostly come in even numbers, and then an odd task is left to one of them.
   const double wait = tasks % 2 == 0 ? wait_for_last_task : 1;
-  return count * cycles_to_start_a_task + wait * cycles / count;
+  return (tasks > 1 ? cycles_to_share : 0) + count * cycles_to_start_a_task + wait * cycles / count;
 }
 
 void loop_nest(Builder& b, const Shape& shape, const std::function<void(const Coordinates&)>& body) {

@@ -8,6 +8,8 @@
 // The loop nests and the division into tasks that all the CPU generators use.
 namespace strop::generate::cpu {
 
+inline constexpr int floats_per_line = 16;
+
 /// From `begin` up to, and without, `end`.
 struct Range {
   Index begin;

@@ -114,25 +114,44 @@ class Reducer {
     return total;
   }
 
+  // Runs `body` on ranges of `steps` steps, with fresh partial totals for each width, and adds those to
+  // `totals`. One f32 total that took every step would soon be too large for the next to count in full.
+  void in_blocks(const Totals& totals, const Index& steps,
+                 const std::function<void(const std::vector<Totals>&, const Index& first, int count)>& body) {
+    constexpr int64_t pieces_per_block = 256;
+    b_.loop(ceil_divide(steps, pieces_per_block * configuration_.partials), [&](const Index& block) {
+      std::vector<Totals> partials;
+      for (kernel::Register total : totals) partials.push_back(new_partials(total.type.lanes));
+      for_pieces(b_, steps, configuration_.partials,
+                 {block * pieces_per_block, (block + 1) * pieces_per_block},
+                 [&](const Index& first, int count) { body(partials, first, count); });
+      for (size_t v = 0; v < totals.size(); ++v) {
+        const Value sum = merge(partials[v]);
+        b_.assign(totals[v], combine(b_.read(totals[v]), sum));
+      }
+    });
+  }
+
   // The lanes are different results: a global pool over channels last.
   void reduce_across(const Index& start, int size) {
-    std::vector<Totals> totals;
-    for (int lanes : vector_widths(size, problem_.lanes())) totals.push_back(new_partials(lanes));
+    Totals totals;
+    for (int lanes : vector_widths(size, problem_.lanes())) totals.push_back(new_total(lanes));
     const auto start_of = [&](size_t vector) {
       return start + static_cast<int64_t>(vector) * problem_.lanes();
     };
 
-    for_pieces(b_, count(axes_.reduced), configuration_.partials, [&](const Index& first, int steps) {
-      for (int step = 0; step < steps; ++step) {
-        move_to(axes_.reduced, first + step);
-        for (size_t v = 0; v < totals.size(); ++v)
-          accumulate(totals[v][static_cast<size_t>(step)], start_of(v));
-      }
-    });
+    in_blocks(totals, count(axes_.reduced),
+              [&](const std::vector<Totals>& partials, const Index& first, int steps) {
+                for (int step = 0; step < steps; ++step) {
+                  move_to(axes_.reduced, first + step);
+                  for (size_t v = 0; v < totals.size(); ++v)
+                    accumulate(partials[v][static_cast<size_t>(step)], start_of(v));
+                }
+              });
     move_to(axes_.reduced, 0);
     for (size_t v = 0; v < totals.size(); ++v) {
-      at_[axes_.innermost] = start_of(v) + lane(totals[v][0].type.lanes);
-      io_.result(at_, merge(totals[v]));
+      at_[axes_.innermost] = start_of(v) + lane(totals[v].type.lanes);
+      io_.result(at_, b_.read(totals[v]));
     }
   }
 
@@ -140,19 +159,20 @@ class Reducer {
   void reduce_along() {
     const int lanes = problem_.lanes();
     const Index& length = input_.type.shape[axes_.innermost];
-    const Totals partials = new_partials(lanes);
+    const kernel::Register vectors = new_total(lanes);
     const kernel::Register tail = new_total(1);
 
     b_.loop(count(axes_.reduced), [&](const Index& position) {
       move_to(axes_.reduced, position);
-      for_pieces(b_, length / lanes, configuration_.partials, [&](const Index& first, int steps) {
-        for (int step = 0; step < steps; ++step)
-          accumulate(partials[static_cast<size_t>(step)], (first + step) * lanes);
-      });
+      in_blocks({vectors}, length / lanes,
+                [&](const std::vector<Totals>& partials, const Index& first, int steps) {
+                  for (int step = 0; step < steps; ++step)
+                    accumulate(partials[0][static_cast<size_t>(step)], (first + step) * lanes);
+                });
       b_.loop(length / lanes * lanes, length, [&](const Index& element) { accumulate(tail, element); });
     });
 
-    Value total = merge(partials);
+    Value total = b_.read(vectors);
     for (int half = lanes / 2; half >= 1; half /= 2) {
       const Value low = b_.part(total, 0, half);
       total = combine(low, b_.part(total, half, half));
@@ -187,8 +207,7 @@ std::vector<Candidate> row_reduction(const Problem& problem) {
     double cycles = estimate(problem, configuration);
     if (!axes.innermost_is_reduced) {
       // Each step starts on a new cache line: the more of it is used, the fewer lines are waited for.
-      constexpr double cache_line = 64;
-      cycles *= 1 + 2 * cache_line / (configuration.vectors * problem.target.vector_bytes);
+      cycles *= 1 + 2.0 * floats_per_line / static_cast<double>(width);
       const Index results = element_count(problem.type.shape);
       cycles += 2 * division_cycles(cycles, task_count(cycles, planned(ceil_divide(results, width))));
     }

@@ -50,7 +50,6 @@ void StagedBox::fill_from(size_t level, const Source& source, const Coordinates&
 }
 
 int64_t uncrowded_pitch(int64_t elements) {
-  constexpr int64_t floats_per_line = 16;
   const int64_t lines = ceil_divide(elements, floats_per_line);
   return floats_per_line * (lines < 8 ? lines : lines + 1 - lines % 2);
 }

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "import/onnx/operators.hpp"
+#include "import/size_values.hpp"
 
 namespace strop::import::onnx {
 namespace {
@@ -50,7 +51,13 @@ Index position_count(const graph::WindowAxis& axis, const Index& extent, const I
     refuse(Fault::model, "a window that spans {} does not fit an axis of {} with padding of {}",
            span_of(axis), extent, axis.padding + after);
   }
-  return max(last + 1, 0);
+  if (!is_never_negative(last)) {
+    refuse(
+        Fault::input,
+        "a window that spans {} does not always fit an axis of {} with padding of {}. Narrow the range of {}",
+        span_of(axis), extent, axis.padding + after, join(leaves(extent), " and "));
+  }
+  return last + 1;
 }
 
 Geometry geometry_of(Node& node, const Integers& kernel, bool rounds_up) {
