@@ -13,12 +13,16 @@ constexpr int tallest_tile = 14;
 constexpr int widest_tile = 8;
 // Rows that are not evenly spaced each need an address register.
 constexpr int tallest_uneven_tile = 8;
-// How much of a cache a working set can count on.
-constexpr double usable_cache = 0.75;
 // How much of a transfer's time is not hidden behind arithmetic.
 constexpr double exposed = 0.25;
 
 double real(int64_t number) { return static_cast<double>(number); }
+
+// The part of a working set that is not found in a cache. Misses begin at half its size, as sets fill
+// unevenly.
+double missed(double working_set, int64_t cache_bytes) {
+  return std::clamp(working_set / real(cache_bytes) - 0.5, 0.0, 1.0);
+}
 
 bool is_evenly_spaced(const ProductSize& size, int rows) {
   return size.run >= size.rows || size.run % rows == 0;
@@ -109,9 +113,10 @@ double multiplying_cycles(const Target& target, const ProductSize& size, const B
 }
 
 double traffic_cycles(const Target& target, double bytes, double working_set) {
-  if (working_set <= usable_cache * real(target.l1_bytes)) return 0;
-  const bool in_l2 = working_set <= usable_cache * real(target.l2_bytes);
-  return exposed * bytes / (in_l2 ? target.l2_bytes_per_cycle : target.l3_bytes_per_cycle);
+  const double beyond_l1 = missed(working_set, target.l1_bytes);
+  const double beyond_l2 = missed(working_set, target.l2_bytes);
+  return exposed * bytes *
+         ((beyond_l1 - beyond_l2) / target.l2_bytes_per_cycle + beyond_l2 / target.l3_bytes_per_cycle);
 }
 
 double with_weights_streamed(const Target& target, double cycles, double bytes) {
