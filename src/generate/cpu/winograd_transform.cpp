@@ -52,7 +52,7 @@ Four dot(const std::array<float, taps>& row, const std::array<Four, taps>& value
 
 }  // namespace
 
-// Points either side of 1 keep every coefficient near 1, and round far less than the usual ±1 and ±2.
+// Rounding errors grow with the coefficients, and points on either side of 1 keep those small.
 WinogradTransform::WinogradTransform(int outputs)
     : pairs_(outputs == 2 ? std::vector{1.0} : std::vector{0.625, 1.5}) {}
 
