@@ -49,7 +49,7 @@ build-tests:
 	cmake --build "$(BUILD)"
 
 test: build-tests
-	ctest --test-dir "$(BUILD)" --output-on-failure --no-tests=error
+	ctest --test-dir "$(BUILD)" --parallel 2 --output-on-failure --no-tests=error
 	$(PYTEST) tests --ignore=tests/install
 
 test-install:

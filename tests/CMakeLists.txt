@@ -11,6 +11,12 @@ target_include_directories(strop_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}
 target_link_libraries(strop_test_support PUBLIC strop::runtime GTest::gmock rapidcheck)
 set_source_files_properties(support/execute.cpp PROPERTIES COMPILE_DEFINITIONS "${strop_runner_definitions}")
 
+function(strop_add_test name)
+  add_test(NAME ${name} COMMAND ${ARGN} --gtest_output=xml:${CMAKE_CURRENT_BINARY_DIR}/reports/${name}.xml)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 1200
+                       ENVIRONMENT "STROP_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache")
+endfunction()
+
 add_custom_target(strop_tests)
 set(runtime_folders base target artifact runtime)
 set(folders_that_emulate runtime generate emit compile)
@@ -38,9 +44,13 @@ foreach(folder IN LISTS folders)
   endif()
   add_dependencies(strop_tests ${test})
 
-  add_test(NAME ${folder} COMMAND ${test} --gtest_output=xml:${CMAKE_CURRENT_BINARY_DIR}/reports/${folder}.xml)
-  set_tests_properties(${folder} PROPERTIES TIMEOUT 900
-                       ENVIRONMENT "STROP_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache")
+  if(folder STREQUAL generate)
+    # Most of its time is one process after another under the emulator, so the other targets run beside that.
+    strop_add_test(generate_neon ${test} --gtest_filter=*/neon)
+    strop_add_test(generate ${test} --gtest_filter=-*/neon)
+  else()
+    strop_add_test(${folder} ${test})
+  endif()
 endforeach()
 
 # ctest hides the output of an executable that passes, and with it the tests that were skipped.
