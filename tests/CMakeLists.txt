@@ -13,7 +13,7 @@ set_source_files_properties(support/execute.cpp PROPERTIES COMPILE_DEFINITIONS "
 
 function(strop_add_test name)
   add_test(NAME ${name} COMMAND ${ARGN} --gtest_output=xml:${CMAKE_CURRENT_BINARY_DIR}/reports/${name}.xml)
-  set_tests_properties(${name} PROPERTIES TIMEOUT 1200
+  set_tests_properties(${name} PROPERTIES TIMEOUT 1200 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
                        ENVIRONMENT "STROP_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache")
 endfunction()
 

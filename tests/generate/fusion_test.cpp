@@ -89,6 +89,7 @@ class RandomGraph {
   std::vector<ValueId> values_;
 };
 
+using Fusion = OnEveryMachine;
 STROP_ON_EVERY_MACHINE(Fusion);
 
 TEST_P(Fusion, KeepsTheMeaningOfRandomGraphs) {

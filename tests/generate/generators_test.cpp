@@ -89,6 +89,7 @@ void reduction(Case& c) {
   c.b.output("y", c.maybe_epilogue(c.b.reduce(x, any_reduction(c), axes), rank - 1));
 }
 
+using Generator = OnEveryMachine;
 STROP_ON_EVERY_MACHINE(Generator);
 
 TEST_P(Generator, ContractionConvolves) { check("contraction", 5, any_convolution); }

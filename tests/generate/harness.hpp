@@ -68,7 +68,6 @@ std::vector<Machine> machines();
 void PrintTo(const Machine& machine, std::ostream* stream);
 
 #define STROP_ON_EVERY_MACHINE(Suite) \
-  using Suite = OnEveryMachine;       \
   INSTANTIATE_TEST_SUITE_P(, Suite, ::testing::ValuesIn(machines()), ::testing::PrintToStringParamName())
 
 }  // namespace strop::testing

@@ -49,6 +49,7 @@ void expect_accurate(const Target& target, ScalarOp op, double (*exact)(double),
   }
 }
 
+using Maths = OnEveryMachine;
 STROP_ON_EVERY_MACHINE(Maths);
 
 TEST_P(Maths, FunctionsAreAccurateEverywhere) {

@@ -17,7 +17,8 @@ namespace {
 using Names = std::vector<std::string>;
 
 TEST(Operators, TheManualListsExactlyThoseInTheTable) {
-  std::ifstream page(std::filesystem::path(__FILE__).parent_path() / "../../docs/operators.md");
+  std::ifstream page("docs/operators.md");
+  ASSERT_TRUE(page) << "run the tests from the top of the checkout";
   Names listed;
   for (std::string line; std::getline(page, line);) {
     if (!line.starts_with("| `")) continue;
