@@ -5,14 +5,11 @@
 #include <xxhash.h>
 
 #include <algorithm>
-#include <atomic>
-#include <system_error>
-#include <thread>
 
 #include "base/format.hpp"
 #include "base/hash_avx2.hpp"
+#include "base/parallel.hpp"
 #include "base/process.hpp"
-#include "base/processors.hpp"
 
 namespace strop {
 namespace {
@@ -45,25 +42,11 @@ size_t piece_count(Range range) { return range.empty() ? 1 : (range.size() - 1) 
 
 std::vector<Hash> hash_pieces(const std::vector<Range>& pieces, size_t total_bytes) {
   std::vector<Hash> hashes(pieces.size());
-  std::atomic<size_t> next = 0;
-  const auto work = [&] {
-    for (size_t i = next++; i < pieces.size(); i = next++) {
-      populate(pieces[i]);
-      hashes[i] = xxh3(pieces[i]);
-    }
+  const auto hash_piece = [&](size_t i) {
+    populate(pieces[i]);
+    hashes[i] = xxh3(pieces[i]);
   };
-  size_t threads = std::min(total_bytes / least_bytes_per_thread, most_threads);
-  if (threads > 1) threads = std::min(threads, static_cast<size_t>(processor_count()));
-  std::vector<std::jthread> helpers;
-  while (helpers.size() + 1 < threads) {
-    try {
-      helpers.emplace_back(work);
-    } catch (const std::system_error&) {
-      break;  // those that exist do all the work
-    }
-  }
-  work();
-  helpers.clear();
+  parallel_for(pieces.size(), hash_piece, std::min(total_bytes / least_bytes_per_thread, most_threads));
   return hashes;
 }
 

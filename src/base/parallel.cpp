@@ -11,7 +11,7 @@
 
 namespace strop {
 
-void parallel_for(size_t count, const std::function<void(size_t)>& job) {
+void parallel_for(size_t count, const std::function<void(size_t)>& job, size_t most_threads) {
   std::atomic<size_t> next = 0;
   std::vector<std::exception_ptr> failures(count);
   const auto work = [&] {
@@ -26,7 +26,8 @@ void parallel_for(size_t count, const std::function<void(size_t)>& job) {
   };
 
   std::vector<std::jthread> helpers;
-  const size_t threads = std::min(count, static_cast<size_t>(hardware_thread_count()));
+  size_t threads = std::min(count, most_threads);
+  if (threads > 1) threads = std::min(threads, static_cast<size_t>(hardware_thread_count()));
   try {
     while (helpers.size() + 1 < threads) helpers.emplace_back(work);
   } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): fewer threads do the same work
