@@ -97,13 +97,18 @@ bool BorrowedArrays::borrow_buffer(nb::handle array, const Subject& subject, Loa
                                    runtime::TensorView& view) {
   Py_buffer& buffer = loan.buffer;
   if (PyObject_CheckBuffer(array.ptr()) == 0) return false;
-  if (PyObject_GetBuffer(array.ptr(), &buffer, PyBUF_RECORDS_RO) != 0) {
+  // The buffer protocol has no spelling for the bfloat16 of ml_dtypes.
+  const bool is_bf16 = subject.port->type.dtype == DType::bf16 &&
+                       text_of(nb::getattr(array, "dtype", nb::none())) == "bfloat16";
+  const nb::object exporter = is_bf16 ? array.attr("view")("uint16") : nb::borrow(array);
+  if (PyObject_GetBuffer(exporter.ptr(), &buffer, PyBUF_RECORDS_RO) != 0) {
     PyErr_Clear();
     return false;
   }
   loan.release.reset(&buffer);
   const std::optional<Code> code = code_of(buffer.format != nullptr ? buffer.format : "B");
-  if (!is_spelled(subject.port->type.dtype, code, buffer.itemsize * 8)) subject.refuse_type(array);
+  if (!is_bf16 && !is_spelled(subject.port->type.dtype, code, buffer.itemsize * 8))
+    subject.refuse_type(array);
   if (subject.role == Role::output && buffer.readonly != 0) subject.refuse_it("is read-only");
   const auto rank = static_cast<size_t>(buffer.ndim);
   loan.layout.resize(2 * rank);

@@ -1,6 +1,9 @@
 #include "runner.hpp"
 
+#include <algorithm>
+
 #include "released_gil.hpp"
+#include "runtime/shapes.hpp"
 
 namespace strop::python {
 namespace {
@@ -17,6 +20,12 @@ nb::object output_converter(const nb::list& inputs) {
   return {};
 }
 
+nb::tuple tuple_of(const Extents& extents) {
+  nb::list shape;
+  for (const int64_t extent : extents) shape.append(extent);
+  return nb::tuple(shape);
+}
+
 }  // namespace
 
 Runner::Runner(const Compiled& compiled, const runtime::LoadOptions& options) : name_(compiled.name) {
@@ -28,19 +37,21 @@ Runner::Runner(const Compiled& compiled, const runtime::LoadOptions& options) : 
   const nb::module_ numpy = nb::module_::import_("numpy");
   numpy_empty_ = numpy.attr("empty");
   for (const artifact::Port& output : compiled.artifact.outputs) {
+    const auto follows_data = [&](const Index& extent) {
+      return runtime::depends_on_data(compiled.artifact, extent);
+    };
+    if (std::ranges::any_of(output.type.shape, follows_data)) sized_by_data_.push_back(output_dtypes_.size());
     output_dtypes_.push_back(numpy.attr("dtype")(numpy_name(output.type.dtype)));
   }
 }
 
 nb::object Runner::allocate_output(size_t output, const Extents& extents) const {
-  nb::list shape;
-  for (const int64_t extent : extents) shape.append(extent);
-  return numpy_empty_(shape, output_dtypes_[output]);
+  return numpy_empty_(tuple_of(extents), output_dtypes_[output]);
 }
 
 nb::list Runner::run(const nb::list& inputs, const nb::list& out) {
   const BorrowedArrays input_memory(name_, Role::input, model_->artifact().inputs, inputs);
-  const std::vector<Extents> shapes = model_->output_shapes(input_memory.views());
+  std::vector<Extents> shapes = model_->output_shapes(input_memory.views());
   const auto is_given = [&](size_t output) { return output < out.size() && !out[output].is_none(); };
   nb::list outputs;
   for (size_t output = 0; output < shapes.size(); ++output) {
@@ -57,12 +68,20 @@ nb::list Runner::run(const nb::list& inputs, const nb::list& out) {
     const ReleasedGil released;
     if (!context) context = std::make_unique<runtime::Context>(model_);
     context->run(input_memory.views(), output_memory.views());
+    for (size_t output : sized_by_data_) shapes[output] = context->result_shape(output);
   } catch (const Error&) {
     if (context) idle_.push_back(std::move(context));
     throw;
   }
   idle_.push_back(std::move(context));
 
+  for (size_t output : sized_by_data_) {
+    const nb::object result =
+        outputs[output].attr("reshape")(-1)[nb::slice(element_count(shapes[output]))].attr("reshape")(
+            tuple_of(shapes[output]));
+    // A view would keep all of the buffer alive.
+    outputs[output] = is_given(output) ? result : result.attr("copy")();
+  }
   if (const nb::object convert = output_converter(inputs); convert.is_valid()) {
     for (size_t output = 0; output < shapes.size(); ++output) {
       if (!is_given(output)) outputs[output] = convert(outputs[output]);

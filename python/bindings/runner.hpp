@@ -36,6 +36,7 @@ class Runner {
   std::vector<std::unique_ptr<runtime::Context>> idle_;
   nb::object numpy_empty_;
   std::vector<nb::object> output_dtypes_;
+  std::vector<size_t> sized_by_data_;  ///< the outputs whose shapes only a run can tell
 };
 
 }  // namespace strop::python

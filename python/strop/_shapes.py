@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import importlib
 import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -55,6 +56,15 @@ class Port:
     """A free dimension is its name, or None if it has none. The shape is None if even the rank is free."""
 
 
+def _teach_numpy_bfloat16(model: str, port: str) -> None:
+    try:
+        importlib.import_module("ml_dtypes")
+    except ImportError:
+        raise UnsupportedError(
+            f"{model}: '{port}' is bfloat16, which NumPy lacks. Install the package ml_dtypes"
+        ) from None
+
+
 def to_ports(model: str, described: Sequence[PortFields]) -> list[Port]:
     import numpy as np
 
@@ -66,7 +76,7 @@ def to_ports(model: str, described: Sequence[PortFields]) -> list[Port]:
     ports = []
     for name, dtype, shape in described:
         if dtype == "bfloat16":
-            raise UnsupportedError(f"{model}: '{name}' is bfloat16, which NumPy lacks. Cast it in the model")
+            _teach_numpy_bfloat16(model, name)
         ports.append(Port(name, np.dtype(dtype), None if shape is None else tuple(map(dimension, shape))))
     return ports
 

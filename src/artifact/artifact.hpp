@@ -1,9 +1,11 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "base/bytes.hpp"
+#include "base/failure.hpp"
 #include "base/shape.hpp"
 #include "target/target.hpp"
 
@@ -14,13 +16,17 @@ namespace strop::artifact {
 /// A launch is `tasks` calls, one for each `task` from 0, in any order and on any threads. Tasks write
 /// disjoint elements, and what they write depends on neither that order nor the threads.
 ///   buffers   one pointer for each of the launch's arguments, aligned at least to its element
-///   symbols   the value of each of the artifact's symbols
+///   symbols   the value of each of the artifact's symbols, and then the status. A launch of one task may
+///             set symbols. A task that fails changes the status from 0, atomically, to its launch's failure,
+///             counted from 1, and then writes that failure's numbers after it.
 ///   scratch   this thread's own memory: the kernel's `scratch_bytes`, aligned to 64
 ///   previous  the task that this thread last ran in this launch with this scratch, or -1. A kernel uses it
 ///             to keep what that task left in the scratch, so neighbouring tasks are cheapest in order.
-using KernelFunction = void (*)(void* const* buffers, const int64_t* symbols, void* scratch, int64_t task,
+using KernelFunction = void (*)(void* const* buffers, int64_t* symbols, void* scratch, int64_t task,
                                 int64_t previous);
-inline constexpr uint32_t calling_convention = 1;
+/// Kernels of convention 1 only read the symbols, so they are called alike.
+inline constexpr uint32_t calling_convention = 2;
+inline constexpr size_t status_words = 1 + Failure::most_numbers;
 
 /// An input or output of the model: dense and row-major at its actual size.
 struct Port {
@@ -54,6 +60,11 @@ struct Launch {
   std::string generator;
   std::string configuration;
   std::vector<std::string> nodes;  ///< the source nodes that it computes
+  Index condition = 1;             ///< the launch is passed over unless this is 1 or more
+  /// After the launch, if its condition still holds, the run goes back to this one.
+  std::optional<uint32_t> repeats_from;
+  std::vector<Index> binds;  ///< the symbols that it sets
+  std::vector<Failure> failures;
 };
 
 /// The model as compiled for one target.
@@ -69,7 +80,7 @@ struct Program {
 
 /// Everything in a `.strop` file.
 struct Artifact {
-  /// Each is a whole dimension of some input, which binds it.
+  /// Each is a whole dimension of some input, which binds it, or else is set by launches.
   std::vector<Index> symbols;
   std::vector<Port> inputs;
   std::vector<Port> outputs;

@@ -52,7 +52,7 @@ Layout lay_out(const Artifact& artifact) {
 }
 
 void check_version(std::string_view what, uint32_t found, uint32_t known) {
-  if (found == known) return;
+  if (found >= 1 && found <= known) return;
   refuse(
       Fault::model, "the file has {} {}, and this Strop has {} {}. {}", what, found, what, known,
       found > known ? "Upgrade Strop, or compile the model again with this one" : "Compile the model again");

@@ -72,6 +72,17 @@ Launch decode(const schema::Launch& stored, const Symbols& symbols) {
                                 argument->bytes(), argument->written()});
   }
   for (const flatbuffers::String* node : *stored.nodes()) launch.nodes.push_back(node->str());
+  if (stored.condition() != nullptr) launch.condition = decode(*stored.condition(), symbols);
+  if (stored.repeats_from() >= 0) launch.repeats_from = static_cast<uint32_t>(stored.repeats_from());
+  if (stored.binds() != nullptr) {
+    for (const schema::Expression* symbol : *stored.binds()) launch.binds.push_back(decode(*symbol, symbols));
+  }
+  if (stored.failures() != nullptr) {
+    for (const schema::Failure* failure : *stored.failures()) {
+      std::vector<std::string>& pieces = launch.failures.emplace_back().pieces;
+      for (const flatbuffers::String* piece : *failure->pieces()) pieces.push_back(piece->str());
+    }
+  }
   return launch;
 }
 

@@ -108,12 +108,22 @@ class Encoder {
     return schema::CreateKernel(builder_, item.entry, item.instruction_bytes, item.scratch_bytes);
   }
 
+  Offset<schema::Failure> failure(const Failure& item) {
+    const auto pieces = each(item.pieces, &Encoder::text);
+    return schema::CreateFailureDirect(builder_, &pieces);
+  }
+
   Offset<schema::Launch> launch(const Launch& item) {
     const auto tasks = expression(item.tasks);
     const auto arguments = each(item.arguments, &Encoder::argument);
     const auto nodes = each(item.nodes, &Encoder::text);
-    return schema::CreateLaunchDirect(builder_, item.name.c_str(), item.kernel, tasks, &arguments,
-                                      item.generator.c_str(), item.configuration.c_str(), &nodes);
+    const auto condition = item.condition == 1 ? Offset<schema::Expression>() : expression(item.condition);
+    const auto binds = each(item.binds, &Encoder::expression);
+    const auto failures = each(item.failures, &Encoder::failure);
+    return schema::CreateLaunchDirect(
+        builder_, item.name.c_str(), item.kernel, tasks, &arguments, item.generator.c_str(),
+        item.configuration.c_str(), &nodes, condition, item.repeats_from ? int64_t{*item.repeats_from} : -1,
+        binds.empty() ? nullptr : &binds, failures.empty() ? nullptr : &failures);
   }
 
   Offset<schema::Program> program(const Program& item) {

@@ -23,16 +23,20 @@ void check_expression(const Artifact& artifact, const Index& index) {
 }
 
 void check_symbols(const Artifact& artifact) {
+  std::set<Index, IndexOrder> bound;
+  for (const Port& input : artifact.inputs) bound.insert(input.type.shape.begin(), input.type.shape.end());
+  for (const Program& program : artifact.programs) {
+    for (const Launch& launch : program.launches) bound.insert(launch.binds.begin(), launch.binds.end());
+  }
   std::set<std::string> names;
   for (const Index& symbol : artifact.symbols) {
     const Index::Atom* atom = symbol.as_atom();
-    if (atom == nullptr || atom->kind != Index::Kind::symbol || atom->bounds.min < 0) {
+    if (atom == nullptr || atom->kind != Index::Kind::symbol) {
       refuse_plan(format("'{}' cannot be a symbol", symbol));
     }
     if (!names.insert(atom->name).second) refuse_plan(format("two symbols are named '{}'", symbol));
-    const auto binds = [&](const Port& port) { return std::ranges::count(port.type.shape, symbol) > 0; };
-    if (std::ranges::none_of(artifact.inputs, binds))
-      refuse_plan(format("no input binds the symbol '{}'", symbol));
+    if (!bound.contains(symbol))
+      refuse_plan(format("no input binds the symbol '{}', nor any launch", symbol));
   }
 }
 
@@ -70,6 +74,10 @@ void check_launch(const Artifact& artifact, const Program& program, const Launch
   if (launch.kernel >= program.kernels.size())
     refuse_plan(format("launch '{}' names no kernel", launch.name));
   check_expression(artifact, launch.tasks);
+  check_expression(artifact, launch.condition);
+  if (launch.repeats_from && *launch.repeats_from > &launch - program.launches.data()) {
+    refuse_plan(format("launch '{}' goes back to a later one", launch.name));
+  }
   for (const Argument& argument : launch.arguments) {
     const std::optional<int64_t> size = buffer_bytes(artifact, program, argument);
     if (!size) refuse_plan(format("an argument of launch '{}' names no buffer", launch.name));
@@ -105,7 +113,14 @@ void refuse_plan(std::string_view problem) {
 
 void validate(const Artifact& artifact) {
   check_symbols(artifact);
-  for (const Port& port : artifact.inputs) check_port(artifact, port);
+  for (const Port& port : artifact.inputs) {
+    check_port(artifact, port);
+    for (const Index& extent : port.type.shape) {
+      const Index::Atom* atom = extent.as_atom();
+      if (atom != nullptr && atom->kind == Index::Kind::symbol && atom->bounds.min < 0)
+        refuse_plan(format("'{}' cannot be a symbol", extent));
+    }
+  }
   for (const Port& port : artifact.outputs) check_port(artifact, port);
   for (const Program& program : artifact.programs) check_program(artifact, program);
 }

@@ -1,7 +1,6 @@
 // The pipeline. Start here.
 #include "compile/compile.hpp"
 
-#include "base/parallel.hpp"
 #include "compile/cache.hpp"
 #include "compile/stages.hpp"
 #include "graph/passes/simplify.hpp"
@@ -29,7 +28,9 @@ std::vector<artifact::Port> ports_of(const graph::Graph& graph,
 }  // namespace
 
 graph::FusedGraph optimise(const graph::Graph& imported) {
-  graph::Graph graph = remove_dead_values(imported);
+  graph::Graph graph = imported;
+  for (graph::ValueId value = 0; value < graph.nodes.size(); ++value) graph.nodes[value].origin = value;
+  graph = remove_dead_values(graph);
   graph = merge_reindexing(graph);
   graph = fold_constants(graph);
   graph = remove_dead_values(graph);
@@ -37,37 +38,21 @@ graph::FusedGraph optimise(const graph::Graph& imported) {
   graph = merge_common_values(graph);
   graph = remove_dead_values(graph);
   refuse_half_precision(graph);
-  return fuse(choose_layouts(graph));
-}
-
-std::vector<Step> generate_steps(const graph::FusedGraph& fused, const Target& target, const Choice& choose) {
-  std::vector<Step> steps(fused.groups.size());
-  parallel_for(steps.size(), [&](size_t position) {
-    const graph::Group& group = fused.groups[position];
-    const std::vector<generate::Candidate> candidates = generate::candidates(fused, group, target);
-    const generate::Candidate& chosen = candidates.at(choose(position, candidates));
-    auto& [generated, launch] = steps[position];
-    launch = {.name = format("{}_{}", name_of(fused.graph[group.anchor].operation), position),
-              .generator = chosen.generator,
-              .configuration = chosen.configuration,
-              .nodes = sources_of(fused, group)};
-    try {
-      generated = generate::build_kernel(fused, group, target, chosen);
-    } catch (const Error& error) {
-      refuse(error.fault(), "in '{}': {}", join(launch.nodes, "', '"), error.what());
-    }
-    launch.tasks = generated.kernel.tasks;
-  });
-  return steps;
+  graph::FusedGraph fused = fuse(choose_layouts(graph));
+  for (graph::ValueId value = 0; value < fused.graph.nodes.size(); ++value) {
+    for (const graph::Graph* body : bodies_of(fused.graph[value].operation))
+      fused.bodies[value].push_back(optimise(*body));
+  }
+  return fused;
 }
 
 artifact::Artifact compile_fused(const graph::FusedGraph& fused, const std::vector<Target>& targets,
                                  const Choice& choose) {
   ensure(!targets.empty(), "a model is compiled for no target");
   const graph::Graph& graph = fused.graph;
-  artifact::Artifact artifact{graph.symbols, ports_of(graph, graph.inputs), ports_of(graph, graph.outputs)};
-  for (const Target& target : targets)
-    add_program(artifact, fused, target, generate_steps(fused, target, choose));
+  artifact::Artifact artifact{symbols_of(fused), ports_of(graph, graph.inputs),
+                              ports_of(graph, graph.outputs)};
+  for (const Target& target : targets) add_program(artifact, target, schedule(fused, target, choose));
   return artifact;
 }
 

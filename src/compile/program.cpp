@@ -4,7 +4,6 @@
 #include <unordered_map>
 
 #include "base/arithmetic.hpp"
-#include "base/overloaded.hpp"
 #include "base/parallel.hpp"
 #include "compile/memory_plan.hpp"
 #include "compile/stages.hpp"
@@ -15,7 +14,6 @@ namespace {
 
 using artifact::Argument;
 using artifact::Space;
-using graph::ValueId;
 
 // Segments that are given their places now and their contents later, in one block in the order of execution.
 class Segments {
@@ -50,87 +48,85 @@ class Segments {
   int64_t size_ = 0;
 };
 
-// Where every stored value but a constant lies.
-struct Places {
-  std::map<ValueId, Argument> of;
-  int64_t arena_bytes = 0;
-};
-
-Places place_values(const graph::FusedGraph& fused, const std::vector<Step>& steps) {
-  const graph::Graph& graph = fused.graph;
-  Places places;
-  for (const auto& [space, ports] :
-       {std::pair{Space::input, &graph.inputs}, {Space::output, &graph.outputs}}) {
-    for (uint32_t index = 0; const graph::NamedValue& port : *ports) {
-      places.of[port.value] = {space, index++, 0, largest_byte_count(graph[port.value].type)};
+// One for each storage; empty unless it lies in the arena and some step uses it.
+std::vector<Lifetime> lifetimes_of(const Schedule& schedule) {
+  std::vector<Lifetime> lifetimes(schedule.storages.size());
+  for (size_t step = 0; step < schedule.steps.size(); ++step) {
+    for (const auto& argument : schedule.steps[step].arguments) {
+      const auto* use = std::get_if<StorageUse>(&argument);
+      if (use == nullptr || schedule.storages[use->storage].space != Space::arena) continue;
+      Lifetime& lifetime = lifetimes[use->storage];
+      if (lifetime.bytes == 0) lifetime = {schedule.storages[use->storage].bytes, step};
+      lifetime.last = step;
     }
   }
-
-  std::map<ValueId, size_t> temporaries;
-  std::vector<Lifetime> lifetimes;
-  for (size_t step = 0; step < steps.size(); ++step) {
-    for (const auto& argument : steps[step].generated.arguments) {
-      const auto* value = std::get_if<ValueId>(&argument);
-      if (value == nullptr || places.of.contains(*value) || graph[*value].as<graph::Constant>() != nullptr)
-        continue;
-      const auto [known, is_new] = temporaries.try_emplace(*value, lifetimes.size());
-      if (is_new) lifetimes.push_back({largest_byte_count(graph[*value].type), step});
-      lifetimes[known->second].last = step;
+  // What enters or leaves a loop must last through all of its rounds. Inner loops end first.
+  for (size_t last = 0; last < schedule.steps.size(); ++last) {
+    const std::optional<uint32_t>& first = schedule.steps[last].launch.repeats_from;
+    if (!first) continue;
+    for (Lifetime& lifetime : lifetimes) {
+      if (lifetime.first < *first && lifetime.last >= *first) lifetime.last = std::max(lifetime.last, last);
+      if (lifetime.first <= last && lifetime.last > last)
+        lifetime.first = std::min<size_t>(lifetime.first, *first);
     }
   }
-
-  const MemoryPlan plan = plan_memory(lifetimes);
-  for (const auto& [value, which] : temporaries) {
-    places.of[value] = {Space::arena, 0, plan.offsets[which], lifetimes[which].bytes};
-  }
-  places.arena_bytes = plan.bytes;
-  return places;
+  return lifetimes;
 }
 
-std::vector<Argument> bind_arguments(const graph::FusedGraph& fused, ValueId result, const Step& step,
-                                     Places& places, Segments& segments) {
-  const Overloaded bind{
-      [&](ValueId value) {
-        if (!places.of.contains(value)) {
-          const Bytes& source = std::get<graph::Constant>(fused.graph[value].operation).tensor.bytes;
-          places.of[value] = segments.add(std::ssize(source), [source](const Bytes& segment) {
-            std::ranges::copy(source.span(), segment.writable());
-          });
-        }
-        Argument argument = places.of[value];
-        argument.written = value == result;
-        return argument;
-      },
-      [&](const generate::PackedConstants& constants) {
-        return segments.add(checked_multiply(constants.elements, sizeof(float)), [&constants](
-                                                                                     const Bytes& segment) {
+// Gives constants their segments in the order in which steps ask for them.
+class Binder {
+ public:
+  Binder(const Schedule& schedule, Segments& segments)
+      : storages_(schedule.storages), segments_(segments), memory_(plan_memory(lifetimes_of(schedule))) {}
+
+  [[nodiscard]] int64_t arena_bytes() const { return memory_.bytes; }
+
+  Argument operator()(const StorageUse& use) {
+    const Storage& storage = storages_[use.storage];
+    if (storage.space != Space::segment) {
+      return {storage.space, storage.index, memory_.offsets[use.storage], storage.bytes, use.written};
+    }
+    // Bodies have their own nodes for the weights that they share.
+    const Bytes& source = storage.constant;
+    const auto [found, is_new] = constants_.try_emplace({source.data(), source.size()});
+    if (is_new) {
+      found->second = segments_.add(std::ssize(source), [source](const Bytes& segment) {
+        std::ranges::copy(source.span(), segment.writable());
+      });
+    }
+    return found->second;
+  }
+
+  Argument operator()(const generate::PackedConstants& constants) {
+    return segments_.add(
+        checked_multiply(constants.elements, sizeof(float)), [&constants](const Bytes& segment) {
           constants.packer({reinterpret_cast<float*>(segment.writable()), segment.size() / sizeof(float)});
         });
-      }};
-  std::vector<Argument> arguments;
-  arguments.reserve(step.generated.arguments.size());
-  for (const auto& argument : step.generated.arguments) arguments.push_back(std::visit(bind, argument));
-  return arguments;
-}
+  }
+
+ private:
+  const std::vector<Storage>& storages_;
+  Segments& segments_;
+  MemoryPlan memory_;
+  std::map<std::pair<const std::byte*, size_t>, Argument> constants_;
+};
 
 }  // namespace
 
-void add_program(artifact::Artifact& artifact, const graph::FusedGraph& fused, const Target& target,
-                 const std::vector<Step>& steps) {
-  Places places = place_values(fused, steps);
+void add_program(artifact::Artifact& artifact, const Target& target, const Schedule& schedule) {
   Segments segments(artifact.segments);
-  artifact::Program program{.target = target.name, .isa = target.isa, .arena_bytes = places.arena_bytes};
+  Binder binder(schedule, segments);
+  artifact::Program program{.target = target.name, .isa = target.isa, .arena_bytes = binder.arena_bytes()};
 
   // Networks repeat their layers, and kernels that print alike are compiled once.
   std::unordered_map<std::string, uint32_t> known;
   std::vector<const kernel::Kernel*> kernels;
-  for (size_t position = 0; position < steps.size(); ++position) {
-    const Step& step = steps[position];
-    const auto [found, is_new] = known.try_emplace(to_string(step.generated.kernel), kernels.size());
-    if (is_new) kernels.push_back(&step.generated.kernel);
+  for (const Step& step : schedule.steps) {
+    const auto [found, is_new] = known.try_emplace(to_string(step.kernel), kernels.size());
+    if (is_new) kernels.push_back(&step.kernel);
     artifact::Launch& launch = program.launches.emplace_back(step.launch);
     launch.kernel = found->second;
-    launch.arguments = bind_arguments(fused, fused.groups[position].result(), step, places, segments);
+    for (const auto& argument : step.arguments) launch.arguments.push_back(std::visit(binder, argument));
   }
 
   segments.allocate();

@@ -11,9 +11,8 @@ std::vector<KernelText> show_kernels(const import::Source& source, const Options
                                      const std::function<std::string(const kernel::Kernel&)>& print) {
   const graph::FusedGraph fused = optimise(import::import_model(source, options.shapes));
   std::vector<KernelText> texts;
-  for (const Step& step : generate_steps(fused, target, best_estimate)) {
-    texts.push_back({step.launch.name, print(step.generated.kernel)});
-  }
+  const Schedule scheduled = schedule(fused, target, best_estimate);
+  for (const Step& step : scheduled.steps) texts.push_back({step.launch.name, print(step.kernel)});
   return texts;
 }
 

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <functional>
+#include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -10,27 +12,57 @@
 // The stages of `compile_graph`, for whoever needs to look between them.
 namespace strop::compile {
 
-/// The passes, up to and with fusion. They are the same for every CPU target.
+/// The passes, up to and with fusion, for the graph and its bodies. They are the same for every CPU target.
+/// Each node's `origin` is a value of `imported`, or of the body as the imported node holds it.
 graph::FusedGraph optimise(const graph::Graph& imported);
 
-/// Picks one of a group's candidates, which come best first by the estimate.
-using Choice = std::function<size_t(size_t group, const std::vector<generate::Candidate>& candidates)>;
+/// Those that the inputs bind, and then those that launches do.
+std::vector<Index> symbols_of(const graph::FusedGraph& fused);
 
-inline size_t best_estimate(size_t /*group*/, const std::vector<generate::Candidate>& /*candidates*/) {
+/// Picks one of a group's candidates, which come best first by the estimate.
+using Choice = std::function<size_t(size_t step, const std::vector<generate::Candidate>& candidates)>;
+
+inline size_t best_estimate(size_t /*step*/, const std::vector<generate::Candidate>& /*candidates*/) {
   return 0;
 }
 
-/// A group's kernel, and its launch as far as it is known before memory is planned.
-struct Step {
-  generate::Generated generated;
-  artifact::Launch launch;
+/// Memory that holds a stored value, or one that a body and the graph around it share.
+struct Storage {
+  artifact::Space space = artifact::Space::arena;
+  uint32_t index = 0;  ///< which input or output
+  int64_t bytes = 0;
+  Bytes constant;  ///< a segment's contents
 };
 
-std::vector<Step> generate_steps(const graph::FusedGraph& fused, const Target& target, const Choice& choose);
+struct StorageUse {
+  size_t storage = 0;
+  bool written = false;
+};
+
+/// A kernel, and its launch as far as it is known before memory is planned.
+struct Step {
+  kernel::Kernel kernel;
+  std::vector<std::variant<StorageUse, generate::PackedConstants>> arguments;
+  artifact::Launch launch;
+  /// The graph or body that it belongs to, and the group that it computes. Control flow's own steps have
+  /// none.
+  const graph::FusedGraph* region = nullptr;
+  const graph::Group* group = nullptr;
+};
+
+/// A graph and its bodies as one list of steps. It refers to the fused graph.
+struct Schedule {
+  std::vector<Step> steps;
+  std::vector<Storage> storages;
+  /// Where each stored value of each region lies.
+  std::map<std::pair<const graph::FusedGraph*, graph::ValueId>, size_t> storage_of;
+};
+
+Schedule schedule(const graph::FusedGraph& fused, const Target& target, const Choice& choose);
 
 /// Plans memory, makes machine code and packs weights. It adds one program, with its segments, to `artifact`.
-void add_program(artifact::Artifact& artifact, const graph::FusedGraph& fused, const Target& target,
-                 const std::vector<Step>& steps);
+/// The program has one launch for each step.
+void add_program(artifact::Artifact& artifact, const Target& target, const Schedule& schedule);
 
 artifact::Artifact compile_fused(const graph::FusedGraph& fused, const std::vector<Target>& targets,
                                  const Choice& choose);

@@ -1,6 +1,10 @@
 #include "generate/callbacks.hpp"
 
 #include <algorithm>
+#include <cmath>
+
+#include "base/overloaded.hpp"
+#include "graph/failures.hpp"
 
 namespace strop::generate {
 namespace {
@@ -9,14 +13,20 @@ Index in_lane(const Index& index, int lanes, int which) { return substitute(inde
 
 bool is_contiguous(const Index& offset, int lanes) { return !depends_on(offset - lane(lanes), lane(lanes)); }
 
-Value lane_by_lane(Builder& b, int lanes, const std::function<Value(int)>& scalar) {
-  std::vector<Value> scalars;
-  scalars.reserve(static_cast<size_t>(lanes));
-  for (int which = 0; which < lanes; ++which) scalars.push_back(scalar(which));
-  return b.pack(std::move(scalars));
+bool may_divide_by_zero(const graph::Scalar::Apply& apply) {
+  if (apply.op != ScalarOp::divide && apply.op != ScalarOp::remainder) return false;
+  const graph::Scalar& divisor = apply.operands[1];
+  const auto* literal = std::get_if<graph::Scalar::Literal>(&divisor.form);
+  return !is_float(divisor.dtype) && (literal == nullptr || std::abs(literal->value) < 1);
 }
 
 }  // namespace
+
+Failing failing_as(Builder& b, const std::vector<std::string>& sources) {
+  return [&b, &sources](const Failure& failure, std::vector<Value> numbers) {
+    b.fail(graph::blame(sources, failure), std::move(numbers));
+  };
+}
 
 Index lane(int lanes) { return Index::variable("lane", {0, lanes - 1}); }
 
@@ -27,10 +37,61 @@ Coordinates broadcast_to(const Shape& shape, Coordinates at) {
   return at;
 }
 
+Value lane_by_lane(Builder& b, const Coordinates& at, int lanes,
+                   const std::function<Value(const Coordinates&)>& element) {
+  std::vector<Value> scalars;
+  for (int which = 0; which < lanes; ++which) {
+    Coordinates one = at;
+    for (Index& coordinate : one) coordinate = in_lane(coordinate, lanes, which);
+    scalars.push_back(element(one));
+  }
+  return b.pack(std::move(scalars));
+}
+
+Value index_vector(Builder& b, const Index& index, int lanes) {
+  const Index first = in_lane(index, lanes, 0);
+  const auto each_lane = [&](const Index& of) {
+    return lane_by_lane(b, {of}, lanes,
+                        [&](const Coordinates& one) { return b.index_value(DType::i64, one[0]); });
+  };
+  if (leaves(index - first).size() > 1) return each_lane(index);
+  const Value start = b.splat(b.index_value(DType::i64, first), lanes);
+  return index == first ? start : b.add(start, each_lane(index - first));
+}
+
+Value evaluate(Builder& b, const graph::Scalar& scalar, const std::vector<Value>& operands, int lanes,
+               const Failing& fail) {
+  return std::visit(Overloaded{[&](const graph::Scalar::Operand& operand) {
+                                 return operands.at(static_cast<size_t>(operand.position));
+                               },
+                               [&](const graph::Scalar::Literal& literal) {
+                                 return b.literal({scalar.dtype, lanes}, literal.value);
+                               },
+                               [&](const graph::Scalar::Size& size) {
+                                 return b.splat(b.index_value(scalar.dtype, size.value), lanes);
+                               },
+                               [&](const graph::Scalar::Apply& apply) {
+                                 std::vector<Value> values;
+                                 values.reserve(apply.operands.size());
+                                 for (const graph::Scalar& operand : apply.operands)
+                                   values.push_back(evaluate(b, operand, operands, lanes, fail));
+                                 if (may_divide_by_zero(apply)) {
+                                   const Value is_zero =
+                                       b.apply(ScalarOp::equal, {values[1], b.literal(values[1].type, 0)});
+                                   b.when(b.any(is_zero), [&] { fail(graph::division_by_zero(), {}); });
+                                 }
+                                 if (apply.op == ScalarOp::reinterpret)
+                                   return b.reinterpret(values[0], scalar.dtype);
+                                 return apply.op == ScalarOp::cast ? b.cast(values[0], scalar.dtype)
+                                                                   : b.apply(apply.op, values);
+                               }},
+                    scalar.form);
+}
+
 Value load_vector(Builder& b, Buffer buffer, const Index& offset, int lanes) {
   if (is_contiguous(offset, lanes)) return b.load(buffer, offset - lane(lanes), lanes);
   if (!depends_on(offset, lane(lanes))) return b.splat(b.load(buffer, offset, 1), lanes);
-  return lane_by_lane(b, lanes, [&](int which) { return b.load(buffer, in_lane(offset, lanes, which), 1); });
+  return lane_by_lane(b, {offset}, lanes, [&](const Coordinates& one) { return b.load(buffer, one[0], 1); });
 }
 
 void store_vector(Builder& b, Buffer buffer, const Index& offset, Value value) {
@@ -60,17 +121,35 @@ Value load_padded(Builder& b, const Source& source, const Coordinates& at, int l
   if (is_inside.never() || largest_byte_count(source.type) == 0) return padding;
   if (std::ranges::any_of(is_inside.non_negative,
                           [&](const Index& side) { return depends_on(side, lane(lanes)); })) {
-    return lane_by_lane(b, lanes, [&](int which) {
-      Coordinates one = at;
-      for (Index& coordinate : one) coordinate = in_lane(coordinate, lanes, which);
-      return load_padded(b, source, one, 1, axes, fill);
-    });
+    return lane_by_lane(b, at, lanes,
+                        [&](const Coordinates& one) { return load_padded(b, source, one, 1, axes, fill); });
   }
   if (!may_be_empty) return b.choose(is_inside, source.load(nearest, lanes), padding);
 
   const kernel::Register result = b.declare(padding);
   b.when(is_inside, [&] { b.assign(result, source.load(at, lanes)); });
   return b.read(result);
+}
+
+Index looked_up(Builder& b, Value index, const Shape& shape, size_t axis, const Failing& fail) {
+  const Value size = b.index_value(DType::i64, shape[axis]);
+  const Value is_negative = b.apply(ScalarOp::less, {index, b.literal(index.type, 0)});
+  const Value wrapped = b.apply(ScalarOp::select, {is_negative, b.add(index, size), index});
+  // As an unsigned number, a negative one is too large.
+  const Value inside = b.apply(ScalarOp::less, {b.cast(wrapped, DType::u64), b.cast(size, DType::u64)});
+  b.when(kernel::at_most(b.index_of(inside, {0, 1}), 0),
+         [&] { fail(graph::index_out_of_range(axis), {index, size}); });
+  return b.index_of(b.apply(ScalarOp::select, {inside, wrapped, b.literal(index.type, 0)}),
+                    {0, std::max<int64_t>(shape[axis].bounds().max - 1, 0)});
+}
+
+void set_size(Builder& b, const Index& symbol, Value size, const Failing& fail) {
+  const Index clamped = b.index_of(size, symbol.bounds());
+  const Value kept = b.index_value(DType::i64, clamped);
+  const Value fits = b.apply(ScalarOp::equal, {kept, size});
+  b.when(kernel::at_most(b.index_of(fits, {0, 1}), 0),
+         [&] { fail(graph::size_out_of_range(symbol), {size}); });
+  b.set_symbol(symbol, kept);
 }
 
 }  // namespace strop::generate

@@ -52,15 +52,32 @@ using Sink = std::function<void(const Coordinates& at, Value value)>;
 /// Writes constants in the order that a kernel reads them, into zeroed memory. It runs later, on any thread.
 using Packer = std::function<void(std::span<float> packed)>;
 
+/// Ends the run after this launch, in the name of the source node.
+using Failing = std::function<void(const Failure& failure, std::vector<Value> numbers)>;
+Failing failing_as(Builder& b, const std::vector<std::string>& sources);
+
 struct Callbacks {
   std::vector<Source> operands;
   Sink result;
+  /// Reads back what this task has stored. Only a scatter may, since it has no epilogue.
+  std::function<Value(const Coordinates& at, int lanes)> reread;
+  Failing fail;
   /// Adds an argument of f32 constants.
   std::function<Buffer(int64_t elements, Packer packer)> pack;
 };
 
 /// `at`, with 0 along the axes that `shape` broadcasts.
 Coordinates broadcast_to(const Shape& shape, Coordinates at);
+
+/// An i64 vector of an index that may depend on the lane.
+Value index_vector(Builder& b, const Index& index, int lanes);
+/// A vector whose elements are made one at a time, each from `at` in its own lane.
+Value lane_by_lane(Builder& b, const Coordinates& at, int lanes,
+                   const std::function<Value(const Coordinates&)>& element);
+
+/// One element of a map's result for each lane. `fail` is for an integer division by zero.
+Value evaluate(Builder& b, const graph::Scalar& scalar, const std::vector<Value>& operands, int lanes,
+               const Failing& fail);
 
 Value load_vector(Builder& b, Buffer buffer, const Index& offset, int lanes);
 void store_vector(Builder& b, Buffer buffer, const Index& offset, Value value);
@@ -69,5 +86,12 @@ void store_vector(Builder& b, Buffer buffer, const Index& offset, Value value);
 /// the fused arithmetic. Nothing outside the operand is read.
 Value load_padded(Builder& b, const Source& source, const Coordinates& at, int lanes,
                   std::span<const size_t> axes, double fill);
+
+/// Where an i64 scalar points along `axis`, as `graph::Lookup` has it. If that is outside, it fails and
+/// gives 0, which the caller must not use where the axis is empty.
+Index looked_up(Builder& b, Value index, const Shape& shape, size_t axis, const Failing& fail);
+
+/// Gives a symbol the value of an i64 scalar, or fails where that is outside its bounds.
+void set_size(Builder& b, const Index& symbol, Value size, const Failing& fail);
 
 }  // namespace strop::generate

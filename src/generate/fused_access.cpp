@@ -2,15 +2,12 @@
 
 #include <algorithm>
 
-#include "base/overloaded.hpp"
-
 namespace strop::generate {
 namespace {
 
 using graph::FusedGraph;
 using graph::Group;
 using graph::Node;
-using graph::Scalar;
 using graph::ValueId;
 
 std::vector<ValueId> operands_of(const FusedGraph& fused, const Group& group) {
@@ -31,6 +28,14 @@ Coordinates map_through(const Coordinates& map, const Shape& domain, const Coord
   Coordinates mapped;
   for (const Index& coordinate : map) mapped.push_back(substitute(coordinate, axes, at));
   return mapped;
+}
+
+// Where an operand that broadcasts is read.
+Coordinates operand_at(const FusedGraph& fused, const Node& node, ValueId input, Coordinates at) {
+  for (size_t axis = 0; axis < at.size(); ++axis) {
+    if (fused.graph[input].type.shape[axis] != node.type.shape[axis]) at[axis] = 0;
+  }
+  return at;
 }
 
 struct Viewed {
@@ -59,25 +64,6 @@ std::optional<Viewed> view_of(const FusedGraph& fused, const Group& group, Value
   }
   if (view.at(axes) != offset) return std::nullopt;
   return Viewed{value, view};
-}
-
-Value evaluate(Builder& b, const Scalar& scalar, const std::vector<Value>& operands, int lanes) {
-  return std::visit(
-      Overloaded{
-          [&](const Scalar::Operand& operand) { return operands.at(static_cast<size_t>(operand.position)); },
-          [&](const Scalar::Literal& literal) { return b.literal({scalar.dtype, lanes}, literal.value); },
-          [&](const Scalar::Size& size) { return b.splat(b.index_value(scalar.dtype, size.value), lanes); },
-          [&](const Scalar::Apply& apply) {
-            std::vector<Value> values;
-            values.reserve(apply.operands.size());
-            for (const Scalar& operand : apply.operands)
-              values.push_back(evaluate(b, operand, operands, lanes));
-            if (apply.op == ScalarOp::divide && !is_float(scalar.dtype)) {
-              refuse(Fault::unsupported, "integers are divided while the model runs, which is not supported");
-            }
-            return apply.op == ScalarOp::cast ? b.cast(values[0], scalar.dtype) : b.apply(apply.op, values);
-          }},
-      scalar.form);
 }
 
 }  // namespace
@@ -116,6 +102,11 @@ Callbacks FusedAccess::callbacks() {
     callbacks.operands.push_back({operands[position], load_operand, viewed_buffer});
   }
   callbacks.result = [this](const Coordinates& at, Value value) { store(at, value); };
+  callbacks.reread = [this](const Coordinates& at, int lanes) {
+    ensure(group_.epilogue.empty(), "a kernel reads its result back through an epilogue");
+    return load_vector(b_, buffer_of(group_.anchor), offset_in(fused_, group_.anchor, at), lanes);
+  };
+  callbacks.fail = failing_as(b_, fused_.graph[group_.anchor].sources);
   callbacks.pack = [this](int64_t elements, Packer packer) {
     arguments_.emplace_back(PackedConstants{elements, std::move(packer)});
     return b_.argument(kernel::Memory::input, DType::f32, elements);
@@ -136,7 +127,8 @@ Buffer FusedAccess::buffer_of(ValueId value) {
 
 Value FusedAccess::load(ValueId value, const Coordinates& at, int lanes, Memo& memo) {
   for (const Computed& computed : memo) {
-    if (computed.value == value && computed.at == at) return computed.result;
+    if (computed.value == value && computed.result.type.lanes == lanes && computed.at == at)
+      return computed.result;
   }
   const Node& node = fused_.graph[value];
   Value result;
@@ -144,6 +136,10 @@ Value FusedAccess::load(ValueId value, const Coordinates& at, int lanes, Memo& m
     result = load_vector(b_, buffer_of(value), offset_in(fused_, value, at), lanes);
   } else if (node.as<graph::Map>() != nullptr) {
     result = compute_map(node, at, lanes, memo);
+  } else if (const auto* iota = node.as<graph::Iota>()) {
+    result = index_vector(b_, map_through({iota->value}, node.type.shape, at)[0], lanes);
+  } else if (node.as<graph::Gather>() != nullptr) {
+    result = compute_gather(node, at, lanes, memo);
   } else {
     result = compute_reindex(node, at, lanes, memo);
   }
@@ -153,14 +149,40 @@ Value FusedAccess::load(ValueId value, const Coordinates& at, int lanes, Memo& m
 
 Value FusedAccess::compute_map(const Node& node, const Coordinates& at, int lanes, Memo& memo) {
   std::vector<Value> operands;
-  for (ValueId input : node.inputs) {
-    Coordinates input_at = at;
-    for (size_t axis = 0; axis < at.size(); ++axis) {
-      if (fused_.graph[input].type.shape[axis] != node.type.shape[axis]) input_at[axis] = 0;
-    }
-    operands.push_back(load(input, input_at, lanes, memo));
+  for (ValueId input : node.inputs)
+    operands.push_back(load(input, operand_at(fused_, node, input, at), lanes, memo));
+  return evaluate(b_, std::get<graph::Map>(node.operation).body, operands, lanes,
+                  failing_as(b_, node.sources));
+}
+
+// Where the lanes share their indices, as in a row of an embedding, the data is read as a vector.
+Value FusedAccess::compute_gather(const Node& node, const Coordinates& at, int lanes, Memo& memo) {
+  const graph::Lookup& lookup = std::get<graph::Gather>(node.operation).lookup;
+  const auto varies = [&](ValueId indices) {
+    return std::ranges::any_of(operand_at(fused_, node, indices, at),
+                               [&](const Index& coordinate) { return depends_on(coordinate, lane(lanes)); });
+  };
+  if (lanes > 1 && std::any_of(node.inputs.begin() + 1, node.inputs.end(), varies)) {
+    return lane_by_lane(b_, at, lanes,
+                        [&](const Coordinates& one) { return compute_gather(node, one, 1, memo); });
   }
-  return evaluate(b_, std::get<graph::Map>(node.operation).body, operands, lanes);
+
+  const TensorType& data = fused_.graph[node.inputs[0]].type;
+  Coordinates from = map_through(lookup.fixed, node.type.shape, at);
+  kernel::Condition has_elements;
+  for (size_t i = 0; const size_t axis : lookup.axes) {
+    const ValueId indices = node.inputs[++i];
+    const Value index = load(indices, operand_at(fused_, node, indices, at), 1, memo);
+    from[axis] = looked_up(b_, index, data.shape, axis, failing_as(b_, node.sources));
+    has_elements = has_elements && kernel::at_most(1, data.shape[axis]);
+  }
+  if (has_elements.always()) return load(node.inputs[0], from, lanes, memo);
+  const kernel::Register result = b_.declare(b_.literal({data.dtype, lanes}, 0));
+  b_.when(has_elements, [&] {
+    Memo own;
+    b_.assign(result, load(node.inputs[0], from, lanes, own));
+  });
+  return b_.read(result);
 }
 
 Value FusedAccess::compute_reindex(const Node& node, const Coordinates& at, int lanes, Memo& memo) {

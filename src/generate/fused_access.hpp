@@ -32,6 +32,7 @@ class FusedAccess {
   Buffer buffer_of(graph::ValueId value);
   Value load(graph::ValueId value, const Coordinates& at, int lanes, Memo& memo);
   Value compute_map(const graph::Node& node, const Coordinates& at, int lanes, Memo& memo);
+  Value compute_gather(const graph::Node& node, const Coordinates& at, int lanes, Memo& memo);
   Value compute_reindex(const graph::Node& node, const Coordinates& at, int lanes, Memo& memo);
   void store(Coordinates at, Value value);
 

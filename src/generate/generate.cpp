@@ -18,6 +18,10 @@ Problem problem_of(const graph::FusedGraph& fused, const graph::Group& group, co
 std::vector<Candidate> candidates(const graph::FusedGraph& fused, const graph::Group& group,
                                   const Target& target) {
   const Problem problem = problem_of(fused, group, target);
+  // These operations have one generator each, which takes every case.
+  for (auto* generator : {cpu::sizes}) {
+    if (std::vector<Candidate> own = generator(problem); !own.empty()) return own;
+  }
   const auto is_empty = [](const Operand& operand) { return largest_byte_count(operand.type) == 0; };
   std::vector<Candidate> all;
   if (largest_byte_count(problem.type) > 0 && std::ranges::none_of(problem.operands, is_empty)) {
@@ -32,8 +36,8 @@ std::vector<Candidate> candidates(const graph::FusedGraph& fused, const graph::G
 }
 
 Generated build_kernel(const graph::FusedGraph& fused, const graph::Group& group, const Target& target,
-                       const Candidate& candidate) {
-  Builder b(fused.graph.symbols);
+                       const Candidate& candidate, const std::vector<Index>& symbols) {
+  Builder b(symbols);
   FusedAccess access(b, fused, group);
   candidate.build(b, problem_of(fused, group, target), access.callbacks());
   return {std::move(b).finish(), access.arguments()};

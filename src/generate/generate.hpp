@@ -10,7 +10,7 @@
 
 namespace strop::generate {
 
-/// An anchor, as a generator sees it. Where it is a map or reindexing, it is its own single operand.
+/// An anchor, as a generator sees it. Where it is fusible, it is its own single operand.
 struct Problem {
   graph::Operation operation;
   TensorType type;
@@ -49,7 +49,8 @@ struct Generated {
   std::vector<std::variant<graph::ValueId, PackedConstants>> arguments;
 };
 
+/// `symbols` are all of the model's, in the order of the table that kernels are given.
 Generated build_kernel(const graph::FusedGraph& fused, const graph::Group& group, const Target& target,
-                       const Candidate& candidate);
+                       const Candidate& candidate, const std::vector<Index>& symbols);
 
 }  // namespace strop::generate

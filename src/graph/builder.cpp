@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 #include <utility>
 
 #include "base/arithmetic.hpp"
+#include "graph/elements.hpp"
 #include "graph/reindexing.hpp"
 
 namespace strop::graph {
@@ -21,11 +23,6 @@ void check_extents(const TensorType& type) {
     if (extent.bounds().max < 0) refuse(Fault::model, "the shape {} has a negative size", type.shape);
     bytes = checked_multiply(bytes, std::max<int64_t>(extent.bounds().max, 1));
   }
-}
-
-Shape with_rank(Shape shape, size_t rank) {
-  shape.insert(shape.begin(), rank - shape.size(), 1);
-  return shape;
 }
 
 void check_same_dtype(const TensorType& a, const TensorType& b) {
@@ -53,25 +50,6 @@ DType accumulator_for(DType dtype) { return is_float(dtype) && dtype != DType::f
 
 }  // namespace
 
-Shape broadcast_together(const Shape& a, const Shape& b) {
-  const size_t rank = std::max(a.size(), b.size());
-  Shape result = with_rank(a, rank);
-  const Shape other = with_rank(b, rank);
-  for (size_t axis = 0; axis < rank; ++axis) {
-    if (result[axis] == 1) result[axis] = other[axis];
-    if (other[axis] == 1 || other[axis] == result[axis]) continue;
-    if (!result[axis].is_constant() || !other[axis].is_constant()) {
-      refuse(Fault::unsupported,
-             "the shapes {} and {} may not broadcast: {} need not be {}. Give these dimensions fixed sizes, "
-             "or one name in the model",
-             a, b, result[axis], other[axis]);
-    }
-    refuse(Fault::model, "the shapes {} and {} do not broadcast: {} is not {}", a, b, result[axis],
-           other[axis]);
-  }
-  return result;
-}
-
 ValueId Builder::add(Operation operation, std::vector<ValueId> inputs, TensorType type) {
   check_extents(type);
   Node node{std::move(operation), std::move(inputs), std::move(type), {}};
@@ -84,7 +62,9 @@ ValueId Builder::input(std::string name, TensorType type) {
   for (const Index& extent : type.shape) {
     if (extent.is_constant() || std::ranges::find(graph_.symbols, extent) != graph_.symbols.end()) continue;
     const Index::Atom* atom = extent.as_atom();
-    if (atom != nullptr && atom->kind == Index::Kind::symbol) graph_.symbols.push_back(extent);
+    if (atom == nullptr || atom->kind != Index::Kind::symbol) continue;
+    graph_.symbols.push_back(extent);
+    names_->taken.insert(atom->name);
   }
   const ValueId value = add(Input{}, {}, std::move(type));
   graph_.inputs.push_back({std::move(name), value});
@@ -100,25 +80,57 @@ ValueId Builder::constant(Tensor tensor) {
   return add(Constant{std::move(tensor)}, {}, std::move(result));
 }
 
+ValueId Builder::scalar(double value, DType dtype) { return constant(from_doubles(dtype, {}, {value})); }
+
+ValueId Builder::iota(Shape shape, const std::function<Index(const Coordinates&)>& value) {
+  Iota operation{value(axis_variables(shape))};
+  return add(std::move(operation), {}, {DType::i64, std::move(shape)});
+}
+
+ValueId Builder::positions(const Shape& shape, size_t axis) {
+  Shape line(shape.size(), 1);
+  line.at(axis) = shape[axis];
+  return iota(std::move(line), [&](const Coordinates& at) { return at[axis]; });
+}
+
 ValueId Builder::map(std::vector<ValueId> inputs,
                      const std::function<Scalar(const std::vector<Scalar>&)>& body) {
-  Shape result;
+  std::vector<Shape> shapes;
   std::vector<Scalar> operands;
   for (ValueId value : inputs) {
-    result = broadcast_together(result, shape(value));
+    shapes.push_back(shape(value));
     operands.push_back(operand(static_cast<int>(operands.size()), type(value).dtype));
   }
-  for (ValueId& value : inputs) value = reshape(value, with_rank(shape(value), result.size()));
+  Shape result = broadcast_together(shapes);
+  for (ValueId& value : inputs) value = align(value, result);
   Scalar scalar = body(operands);
   const DType dtype = scalar.dtype;
   return add(Map{std::move(scalar)}, std::move(inputs), {dtype, std::move(result)});
+}
+
+ValueId Builder::cast(ValueId input, DType dtype) {
+  if (type(input).dtype == dtype) return input;
+  return map({input}, [&](const std::vector<Scalar>& x) { return graph::cast(x[0], dtype); });
+}
+
+ValueId Builder::reindex(ValueId input, Shape shape, const CoordinateMap& source,
+                         std::optional<double> fill) {
+  const TensorType from = type(input);
+  check_extents({from.dtype, shape});
+  Reindex operation{source(axis_variables(shape)), fill};
+  ensure(operation.source.size() == from.shape.size(), "a reindexing has the wrong number of coordinates");
+  if (is_identity(operation, from.shape, shape)) return input;
+  return add(std::move(operation), {input}, {from.dtype, std::move(shape)});
 }
 
 ValueId Builder::reshape(ValueId input, Shape shape) {
   const TensorType from = type(input);
   if (from.shape == shape) return input;
   check_extents({from.dtype, shape});
-  if (element_count(from.shape) != element_count(shape)) {
+  if (const Index surplus = element_count(from.shape) - element_count(shape); !surplus.is_constant()) {
+    require_equal(element_count(from.shape), element_count(shape),
+                  "the numbers of elements before and after reshaping");
+  } else if (surplus != 0) {
     refuse(Fault::model, "the shape {} has {} elements, so it cannot become {}, which has {}", from.shape,
            element_count(from.shape), shape, element_count(shape));
   }
@@ -147,19 +159,23 @@ ValueId Builder::transpose(ValueId input, const std::vector<size_t>& permutation
   return add(Reindex{std::move(source), std::nullopt, std::move(destination)}, {input}, {from.dtype, result});
 }
 
+ValueId Builder::move_axis(ValueId input, size_t from, size_t to) {
+  std::vector<size_t> axes(shape(input).size());
+  std::iota(axes.begin(), axes.end(), 0);
+  std::erase(axes, from);
+  axes.insert(axes.begin() + static_cast<ptrdiff_t>(to), from);
+  return transpose(input, axes);
+}
+
 ValueId Builder::broadcast(ValueId input, Shape shape) {
-  const TensorType from = type(input);
-  if (broadcast_together(from.shape, shape) != shape) {
-    refuse(Fault::model, "the shape {} does not broadcast to {}", from.shape, shape);
-  }
-  if (with_rank(from.shape, shape.size()) == shape) return reshape(input, std::move(shape));
-  const Coordinates variables = axis_variables(shape);
-  const size_t added = shape.size() - from.shape.size();
-  Coordinates source;
-  for (size_t axis = 0; axis < from.shape.size(); ++axis) {
-    source.push_back(from.shape[axis] == 1 ? Index(0) : variables[added + axis]);
-  }
-  return add(Reindex{std::move(source)}, {input}, {from.dtype, std::move(shape)});
+  input = align(input, shape);
+  const Shape from = this->shape(input);
+  return reindex(input, std::move(shape), [&](Coordinates at) {
+    for (size_t axis = 0; axis < at.size(); ++axis) {
+      if (from[axis] == 1) at[axis] = 0;
+    }
+    return at;
+  });
 }
 
 ValueId Builder::slice(ValueId input, const std::vector<SliceAxis>& axes) {
@@ -185,6 +201,13 @@ ValueId Builder::slice(ValueId input, const std::vector<SliceAxis>& axes) {
   return add(std::move(reindex), {input}, {from.dtype, std::move(result)});
 }
 
+ValueId Builder::slice(ValueId input, size_t axis, const SliceAxis& part) {
+  std::vector<SliceAxis> axes;
+  for (const Index& extent : shape(input)) axes.push_back({0, extent});
+  axes.at(axis) = part;
+  return slice(input, axes);
+}
+
 ValueId Builder::pad(ValueId input, const Shape& before, const Shape& after, double fill) {
   TensorType result = type(input);
   if (before.size() != result.shape.size() || after.size() != result.shape.size()) {
@@ -203,13 +226,20 @@ ValueId Builder::concat(std::vector<ValueId> inputs, size_t axis) {
   if (axis >= first.shape.size()) refuse(Fault::model, "{} has no axis {}", first, axis);
   TensorType result = first;
   result.shape[axis] = 0;
-  for (ValueId value : inputs) {
-    TensorType piece = type(value);
-    if (piece.shape.size() == first.shape.size()) {
-      result.shape[axis] += std::exchange(piece.shape[axis], first.shape[axis]);
+  for (ValueId& value : inputs) {
+    const TensorType piece = type(value);
+    const auto fits = [&](size_t other) {
+      const Index surplus = piece.shape[other] - first.shape[other];
+      return other == axis || !surplus.is_constant() || surplus == 0;
+    };
+    if (piece.dtype != first.dtype || piece.shape.size() != first.shape.size() ||
+        !std::ranges::all_of(std::views::iota(size_t{0}, first.shape.size()), fits)) {
+      refuse(Fault::model, "{} and {} cannot be joined along axis {}", first, piece, axis);
     }
-    if (piece != first)
-      refuse(Fault::model, "{} and {} cannot be joined along axis {}", first, type(value), axis);
+    Shape fitted = first.shape;
+    fitted[axis] = piece.shape[axis];
+    value = with_shape(value, std::move(fitted), "the other sizes of joined tensors");
+    result.shape[axis] += piece.shape[axis];
   }
   if (inputs.size() == 1) return inputs[0];
   return add(Concat{axis}, std::move(inputs), std::move(result));
@@ -223,6 +253,11 @@ ValueId Builder::reduce(ValueId input, Reduction reduction, std::vector<size_t> 
   if (axes.back() >= result.shape.size()) refuse(Fault::model, "{} has no axis {}", result, axes.back());
   for (size_t axis : axes) result.shape[axis] = 1;
   return add(Reduce{reduction, std::move(axes)}, {input}, std::move(result));
+}
+
+ValueId Builder::scan(ValueId input, Reduction reduction, size_t axis) {
+  if (axis >= shape(input).size()) refuse(Fault::model, "{} has no axis {}", type(input), axis);
+  return add(Scan{reduction, axis}, {input}, type(input));
 }
 
 ValueId Builder::window_reduce(ValueId input, Reduction reduction, Window window, const Shape& spatial) {
@@ -248,7 +283,11 @@ ValueId Builder::convolution(ValueId input, ValueId filters, Window window, int6
   if (groups < 1 || extents[0] % groups != 0) {
     refuse(Fault::model, "{} filters cannot form {} groups", extents[0], groups);
   }
-  if (from.shape[1] != checked_multiply(extents[1], groups)) {
+  if (!from.shape[1].is_constant()) {
+    Shape fitted = from.shape;
+    fitted[1] = checked_multiply(extents[1], groups);
+    input = with_shape(input, std::move(fitted), "the channels of the input and of the filters");
+  } else if (from.shape[1] != checked_multiply(extents[1], groups)) {
     refuse(Fault::model, "the filters {} expect {} channels, but the input {} has {}", weights,
            extents[1] * groups, from, from.shape[1]);
   }
@@ -260,14 +299,26 @@ ValueId Builder::matmul(ValueId left, ValueId right) {
   const TensorType a = type(left);
   const TensorType b = type(right);
   check_same_dtype(a, b);
-  if (a.shape.size() < 2 || b.shape.size() < 2 || a.shape.back() != b.shape.end()[-2]) {
+  const bool are_matrices = a.shape.size() >= 2 && b.shape.size() >= 2;
+  const Index surplus = are_matrices ? a.shape.back() - b.shape.end()[-2] : 1;
+  if (surplus.is_constant() && surplus != 0) {
     refuse(Fault::model, "the matrices {} and {} cannot be multiplied", a, b);
   }
+  // A constant depth lets the right operand be packed.
+  const Index depth = b.shape.end()[-2].is_constant() ? b.shape.end()[-2] : a.shape.back();
   Shape result =
-      broadcast_together({a.shape.begin(), a.shape.end() - 2}, {b.shape.begin(), b.shape.end() - 2});
+      broadcast_together({{a.shape.begin(), a.shape.end() - 2}, {b.shape.begin(), b.shape.end() - 2}});
+  const auto operand_of = [&](ValueId matrix, const Index& rows, const Index& columns) {
+    Shape own = shape(matrix);
+    own.end()[-2] = rows;
+    own.back() = columns;
+    Shape full = result;
+    full.insert(full.end(), {rows, columns});
+    return align(with_shape(matrix, std::move(own), "the matrices' inner sizes"), full);
+  };
+  std::vector<ValueId> inputs{operand_of(left, a.shape.end()[-2], depth),
+                              operand_of(right, depth, b.shape.back())};
   result.insert(result.end(), {a.shape.end()[-2], b.shape.back()});
-  std::vector<ValueId> inputs{reshape(left, with_rank(a.shape, result.size())),
-                              reshape(right, with_rank(b.shape, result.size()))};
   return add(MatMul{accumulator_for(a.dtype)}, std::move(inputs), {a.dtype, std::move(result)});
 }
 

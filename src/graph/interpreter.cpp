@@ -1,6 +1,8 @@
 #include "graph/interpreter.hpp"
 
 #include "base/overloaded.hpp"
+#include "graph/decomposition.hpp"
+#include "graph/failures.hpp"
 #include "graph/reference/operations.hpp"
 
 namespace strop::graph {
@@ -41,6 +43,96 @@ Bindings bind_symbols(const Graph& graph, const std::vector<Tensor>& inputs) {
   return bindings;
 }
 
+using Tensors = std::vector<Tensor>;
+
+void bind(const Node& node, const Index& symbol, int64_t size, Bindings& bindings) {
+  if (size < symbol.bounds().min || size > symbol.bounds().max)
+    refuse_run(node, size_out_of_range(symbol), {size});
+  if (!symbol.is_constant()) bindings[name_of(symbol)] = size;
+}
+
+void assign(const Node& node, const std::vector<SizeAssignment>& assignments, Bindings& bindings) {
+  const Bindings before = bindings;
+  for (const auto& [symbol, value] : assignments)
+    bind(node, symbol, reference::value_of(value, before), bindings);
+}
+
+Tensors run(const Graph& graph, const Tensors& inputs, Bindings& bindings);
+
+Tensors run_body(const Node& node, const Graph& body, const Tensors& inputs, Bindings& bindings) {
+  Tensors outputs = run(body, inputs, bindings);
+  assign(node, body.assignments, bindings);
+  return outputs;
+}
+
+// A stack is only its bytes until a `Result` gives it its shape.
+Tensors run_loop(const Node& node, const Loop& loop, Tensors inputs, Bindings& bindings) {
+  std::vector<std::string> stacks(loop.body->outputs.size());
+  for (assign(node, loop.start, bindings); reference::value_of(loop.condition, bindings) >= 1;) {
+    const Tensors outputs = run_body(node, *loop.body, inputs, bindings);
+    std::copy_n(outputs.begin(), loop.carried, inputs.begin());
+    for (size_t i = loop.carried; i < outputs.size(); ++i) stacks[i] += outputs[i].bytes.text();
+  }
+  inputs.resize(loop.carried);
+  for (size_t i = loop.carried; i < stacks.size(); ++i) {
+    inputs.push_back({.bytes = Bytes::copy_of(std::as_bytes(std::span(stacks[i])))});
+  }
+  return inputs;
+}
+
+Tensors run(const Graph& graph, const Tensors& inputs, Bindings& bindings) {
+  Tensors values(graph.nodes.size());
+  for (size_t i = 0; i < graph.inputs.size(); ++i) values[graph.inputs[i].value] = inputs.at(i);
+
+  std::vector<ValueId> last_use(graph.nodes.size());
+  for (ValueId value = 0; value < graph.nodes.size(); ++value) {
+    for (ValueId input : graph[value].inputs) last_use[input] = value;
+  }
+  for (const NamedValue& output : graph.outputs) last_use[output.value] = graph.nodes.size();
+
+  std::map<ValueId, Tensors> results;  // of control flow
+  for (ValueId value = 0; value < graph.nodes.size(); ++value) {
+    const Node& node = graph[value];
+    Tensors operands;
+    for (ValueId input : node.inputs) operands.push_back(values[input]);
+    if (const auto* choice = node.as<If>()) {
+      const bool holds = reference::value_of(choice->condition, bindings) >= 1;
+      results[value] = run_body(node, holds ? *choice->then_body : *choice->else_body, operands, bindings);
+    } else if (const auto* loop = node.as<Loop>()) {
+      results[value] = run_loop(node, *loop, operands, bindings);
+    } else if (const auto* result = node.as<Result>()) {
+      values[value] = {node.type.dtype, extents_of(node.type.shape, bindings),
+                       results.at(node.inputs[0]).at(result->position).bytes};
+    } else if (node.as<Input>() == nullptr) {
+      bind_sizes(node, operands, bindings);
+      values[value] = interpret_node(node, operands, bindings);
+    }
+    for (ValueId input : node.inputs) {
+      if (last_use[input] == value) values[input] = {};
+    }
+  }
+
+  Tensors outputs;
+  for (const NamedValue& output : graph.outputs) outputs.push_back(values[output.value].aligned());
+  return outputs;
+}
+
+template <class Named>
+Tensor by_decomposition(const Named& named, const reference::Call& call) {
+  Graph graph;
+  Builder builder(graph);
+  std::vector<ValueId> inputs;
+  for (const Tensor& input : call.inputs) inputs.push_back(builder.constant(input));
+  builder.output("", decompose(builder, named, inputs));
+  Bindings bindings = call.bindings;
+  return run(graph, {}, bindings)[0];
+}
+
+void check(const Node& node, const Require& require, const Bindings& bindings) {
+  if (reference::value_of(require.slack, bindings) >= 0) return;
+  refuse_run(node, require.failure, extents_of(require.numbers, bindings));
+}
+
 }  // namespace
 
 int64_t reference::value_of(const Index& index, const Bindings& bindings) {
@@ -51,46 +143,44 @@ int64_t reference::value_of(const Index& index, const Bindings& bindings) {
   });
 }
 
+void bind_sizes(const Node& node, const std::vector<Tensor>& inputs, Bindings& bindings) {
+  if (const auto* compact = node.as<Compact>()) {
+    const std::vector<Word> flags = widen<Word>(inputs[0]);
+    bind(node, compact->count, std::ssize(flags) - std::ranges::count(flags, 0), bindings);
+  } else if (const auto* size = node.as<BindSize>()) {
+    bind(node, size->symbol, static_cast<int64_t>(widen<Word>(inputs[0])[0]), bindings);
+  }
+}
+
 Tensor interpret_node(const Node& node, const std::vector<Tensor>& inputs, const Bindings& bindings) {
+  if (const auto* require = node.as<Require>()) check(node, *require, bindings);
   const reference::Call call{node, inputs, bindings, extents_of(node.type.shape, bindings)};
   if (std::ranges::any_of(call.extents, [](int64_t extent) { return extent < 0; })) {
     refuse(Fault::input, "the inputs are too small: {} would have the shape {}", join(node.sources, ", "),
            to_shape(call.extents));
   }
-  if (element_count(call.extents) == 0) return Tensor::zeros(node.type.dtype, call.extents);
+  // Even an empty scatter checks its indices.
+  if (element_count(call.extents) == 0 && node.as<Scatter>() == nullptr)
+    return Tensor::zeros(node.type.dtype, call.extents);
   return std::visit(Overloaded{
-                        [](const Input&) -> Tensor { bug("an input is given, not computed"); },
                         [](const Constant& constant) { return constant.tensor; },
-                        [&](const auto& operation) { return reference::compute(operation, call); },
+                        [&](const BindSize&) { return inputs[0]; },
+                        [&](const Softmax& softmax) { return by_decomposition(softmax, call); },
+                        [&](const Normalize& normalize) { return by_decomposition(normalize, call); },
+                        [&](const Attention& attention) { return by_decomposition(attention, call); },
+                        [&](const auto& operation) -> Tensor {
+                          if constexpr (requires { reference::compute(operation, call); }) {
+                            return reference::compute(operation, call);
+                          }
+                          bug("an input or control flow is interpreted on its own");
+                        },
                     },
                     node.operation);
 }
 
 std::vector<Tensor> interpret(const Graph& graph, const std::vector<Tensor>& inputs) {
-  const Bindings bindings = bind_symbols(graph, inputs);
-  std::vector<Tensor> values(graph.nodes.size());
-  for (size_t i = 0; i < inputs.size(); ++i) values[graph.inputs[i].value] = inputs[i];
-
-  std::vector<ValueId> last_use(graph.nodes.size());
-  for (ValueId value = 0; value < graph.nodes.size(); ++value) {
-    for (ValueId input : graph[value].inputs) last_use[input] = value;
-  }
-  for (const NamedValue& output : graph.outputs) last_use[output.value] = graph.nodes.size();
-
-  for (ValueId value = 0; value < graph.nodes.size(); ++value) {
-    const Node& node = graph[value];
-    if (node.as<Input>() != nullptr) continue;
-    std::vector<Tensor> operands;
-    for (ValueId input : node.inputs) operands.push_back(values[input]);
-    values[value] = interpret_node(node, operands, bindings);
-    for (ValueId input : node.inputs) {
-      if (last_use[input] == value) values[input] = {};
-    }
-  }
-
-  std::vector<Tensor> outputs;
-  for (const NamedValue& output : graph.outputs) outputs.push_back(values[output.value].aligned());
-  return outputs;
+  Bindings bindings = bind_symbols(graph, inputs);
+  return run(graph, inputs, bindings);
 }
 
 }  // namespace strop::graph

@@ -4,6 +4,7 @@
 
 #include "base/overloaded.hpp"
 #include "graph/interpreter.hpp"
+#include "graph/symbols.hpp"
 
 namespace strop::graph {
 namespace {
@@ -12,43 +13,28 @@ namespace {
 constexpr int64_t most_new_elements = int64_t{1} << 24U;
 constexpr int64_t most_taps = int64_t{1} << 16U;
 
-bool has_symbols(const Index& index) {
-  return std::ranges::any_of(leaves(index),
-                             [](const Index& leaf) { return leaf.as_atom()->kind == Index::Kind::symbol; });
-}
-
-bool has_symbols(const Scalar& scalar) {
-  if (const auto* size = std::get_if<Scalar::Size>(&scalar.form)) return !size->value.is_constant();
-  const auto* apply = std::get_if<Scalar::Apply>(&scalar.form);
-  return apply != nullptr &&
-         std::ranges::any_of(apply->operands, [](const Scalar& part) { return has_symbols(part); });
-}
-
-bool is_computable(const Window& window) {
+bool has_few_taps(const Window& window) {
   int64_t taps = 1;
   for (const WindowAxis& axis : window) {
-    if (!axis.padding.is_constant() || axis.size > most_taps / taps) return false;
+    if (axis.size > most_taps / taps) return false;
     taps *= axis.size;
   }
   return true;
 }
 
-bool is_computable(const Operation& operation) {
+bool is_computable(const Node& node) {
   return std::visit(Overloaded{
                         [](const Input&) { return false; },
-                        [](const Constant&) { return true; },
-                        [](const Map& map) { return !has_symbols(map.body); },
-                        [](const Reindex& reindex) {
-                          return std::ranges::none_of(reindex.source,
-                                                      [](const Index& index) { return has_symbols(index); });
-                        },
-                        [](const Concat&) { return true; },
-                        [](const Reduce&) { return true; },
-                        [](const WindowReduce& pool) { return is_computable(pool.window); },
-                        [](const MatMul&) { return true; },
-                        [](const Convolution& convolution) { return is_computable(convolution.window); },
+                        [](const BindSize&) { return false; },
+                        [](const Require&) { return false; },
+                        [](const If&) { return false; },
+                        [](const Loop&) { return false; },
+                        [](const WindowReduce& pool) { return has_few_taps(pool.window); },
+                        [](const Convolution& convolution) { return has_few_taps(convolution.window); },
+                        [](const auto&) { return true; },
                     },
-                    operation);
+                    node.operation) &&
+         symbols_used_by(node).empty();
 }
 
 bool grows_too_much(const Graph& graph, const Node& node) {
@@ -65,8 +51,7 @@ bool KnownValues::is_known(ValueId value) {
   while (known_.size() <= value) {
     const Node& node = graph_[known_.size()];
     known_.push_back(std::ranges::all_of(node.inputs, [&](ValueId input) -> bool { return known_[input]; }) &&
-                     is_static(node.type.shape) && is_computable(node.operation) &&
-                     !grows_too_much(graph_, node));
+                     is_computable(node) && !grows_too_much(graph_, node));
   }
   return known_[value];
 }

@@ -4,14 +4,6 @@
 #include "base/overloaded.hpp"
 
 namespace strop::graph {
-namespace {
-
-bool needs_floats(ScalarOp op) {
-  return op == ScalarOp::sqrt || op == ScalarOp::exp || op == ScalarOp::tanh || op == ScalarOp::erf ||
-         op == ScalarOp::sigmoid;
-}
-
-}  // namespace
 
 Scalar operand(int position, DType dtype) { return {dtype, Scalar::Operand{position}}; }
 Scalar literal(double value, DType dtype) { return {dtype, Scalar::Literal{value}}; }
@@ -25,8 +17,7 @@ Scalar size_value(Index value, DType dtype) {
 }
 
 Scalar apply(ScalarOp op, std::vector<Scalar> operands) {
-  ensure(op != ScalarOp::cast && std::ssize(operands) == operand_count(op),
-         "wrong operands for a scalar operation");
+  ensure(!converts(op) && std::ssize(operands) == operand_count(op), "wrong operands for a scalar operation");
   const bool selects = op == ScalarOp::select;
   if (selects && operands[0].dtype != DType::boolean) {
     refuse(Fault::model, "select needs a bool condition, but found {}", operands[0].dtype);
@@ -36,15 +27,25 @@ Scalar apply(ScalarOp op, std::vector<Scalar> operands) {
     refuse(Fault::model, "{} needs operands of one type, but found {} and {}", op, dtype,
            operands.back().dtype);
   }
-  if (needs_floats(op) && !is_float(dtype)) {
-    refuse(Fault::model, "{} needs a floating-point operand, but found {}", op, dtype);
+  if (!accepts(op, dtype)) {
+    refuse(Fault::model, "{} needs {} operand, but found {}", op,
+           is_float(dtype) ? "an integer" : "a floating-point", dtype);
   }
-  return {op == ScalarOp::less ? DType::boolean : dtype, Scalar::Apply{op, std::move(operands)}};
+  return {compares(op) ? DType::boolean : dtype, Scalar::Apply{op, std::move(operands)}};
 }
 
 Scalar cast(Scalar value, DType dtype) {
   if (value.dtype == dtype) return value;
   return {dtype, Scalar::Apply{ScalarOp::cast, {std::move(value)}}};
+}
+
+Scalar reinterpret(Scalar value, DType dtype) {
+  if (size_of(value.dtype) != size_of(dtype)) {
+    refuse(Fault::model, "the bits of {} cannot be read as {}, which has another size", value.dtype, dtype);
+  }
+  if (value.dtype == DType::boolean || dtype == DType::boolean) return cast(std::move(value), dtype);
+  if (value.dtype == dtype) return value;
+  return {dtype, Scalar::Apply{ScalarOp::reinterpret, {std::move(value)}}};
 }
 
 Scalar operator+(const Scalar& a, const Scalar& b) { return apply(ScalarOp::add, {a, b}); }
@@ -53,11 +54,35 @@ Scalar operator*(const Scalar& a, const Scalar& b) { return apply(ScalarOp::mult
 Scalar operator/(const Scalar& a, const Scalar& b) { return apply(ScalarOp::divide, {a, b}); }
 Scalar operator+(const Scalar& a, double b) { return a + literal(b, a.dtype); }
 Scalar operator*(const Scalar& a, double b) { return a * literal(b, a.dtype); }
+Scalar operator-(const Scalar& a, double b) { return a - literal(b, a.dtype); }
+Scalar operator/(const Scalar& a, double b) { return a / literal(b, a.dtype); }
+Scalar operator-(const Scalar& a) { return apply(ScalarOp::negate, {a}); }
 Scalar min(const Scalar& a, const Scalar& b) { return apply(ScalarOp::min, {a, b}); }
 Scalar max(const Scalar& a, const Scalar& b) { return apply(ScalarOp::max, {a, b}); }
 
 Scalar clamp(const Scalar& value, double low, double high) {
   return min(max(value, literal(low, value.dtype)), literal(high, value.dtype));
+}
+
+Scalar less(const Scalar& a, const Scalar& b) { return apply(ScalarOp::less, {a, b}); }
+Scalar equal(const Scalar& a, const Scalar& b) { return apply(ScalarOp::equal, {a, b}); }
+
+Scalar select(const Scalar& condition, const Scalar& if_true, const Scalar& if_false) {
+  return apply(ScalarOp::select, {condition, if_true, if_false});
+}
+
+Scalar operator&(const Scalar& a, const Scalar& b) { return apply(ScalarOp::bit_and, {a, b}); }
+Scalar operator|(const Scalar& a, const Scalar& b) { return apply(ScalarOp::bit_or, {a, b}); }
+Scalar operator!(const Scalar& a) { return apply(ScalarOp::bit_xor, {a, literal(1, DType::boolean)}); }
+
+Scalar substitute(const Scalar& scalar, const std::vector<Scalar>& operands) {
+  if (const auto* form = std::get_if<Scalar::Operand>(&scalar.form))
+    return operands.at(static_cast<size_t>(form->position));
+  const auto* form = std::get_if<Scalar::Apply>(&scalar.form);
+  if (form == nullptr) return scalar;
+  Scalar::Apply replaced{form->op, {}};
+  for (const Scalar& part : form->operands) replaced.operands.push_back(substitute(part, operands));
+  return {scalar.dtype, std::move(replaced)};
 }
 
 std::string to_string(const Scalar& scalar) {

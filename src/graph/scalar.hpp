@@ -39,19 +39,34 @@ struct Scalar {
 Scalar operand(int position, DType dtype);
 Scalar literal(double value, DType dtype);
 Scalar size_value(Index value, DType dtype);
-/// Any operation but `cast`. Operands of different types are refused.
+/// Any operation that does not convert. Operands of different types are refused.
 Scalar apply(ScalarOp op, std::vector<Scalar> operands);
 Scalar cast(Scalar value, DType dtype);
+Scalar reinterpret(Scalar value, DType dtype);
 
 Scalar operator+(const Scalar& a, const Scalar& b);
 Scalar operator-(const Scalar& a, const Scalar& b);
 Scalar operator*(const Scalar& a, const Scalar& b);
 Scalar operator/(const Scalar& a, const Scalar& b);
 Scalar operator+(const Scalar& a, double b);
+Scalar operator-(const Scalar& a, double b);
 Scalar operator*(const Scalar& a, double b);
+Scalar operator/(const Scalar& a, double b);
+Scalar operator-(const Scalar& a);
 Scalar min(const Scalar& a, const Scalar& b);
 Scalar max(const Scalar& a, const Scalar& b);
 Scalar clamp(const Scalar& value, double low, double high);
+
+Scalar less(const Scalar& a, const Scalar& b);
+Scalar equal(const Scalar& a, const Scalar& b);
+Scalar select(const Scalar& condition, const Scalar& if_true, const Scalar& if_false);
+Scalar operator&(const Scalar& a, const Scalar& b);
+Scalar operator|(const Scalar& a, const Scalar& b);
+/// Of a boolean.
+Scalar operator!(const Scalar& a);
+
+/// `scalar` with each operand replaced by the expression at its position.
+Scalar substitute(const Scalar& scalar, const std::vector<Scalar>& operands);
 
 std::string to_string(const Scalar& scalar);
 

@@ -1,5 +1,6 @@
 #include "kernel/builder.hpp"
 
+#include <algorithm>
 #include <numeric>
 #include <utility>
 
@@ -48,10 +49,26 @@ Buffer Builder::scratch(DType dtype, int64_t elements) {
 Value Builder::literal(Type type, double number) { return define<Literal>(type, number); }
 Value Builder::index_value(DType dtype, const Index& index) { return define<IndexValue>({dtype, 1}, index); }
 
+Index Builder::index_of(Value scalar, Interval bounds) {
+  if (bounds.min == bounds.max) return bounds.min;
+  Value number = cast(scalar, DType::i64);
+  if (scalar.type.dtype != DType::boolean || bounds != Interval{0, 1}) {
+    number = apply(ScalarOp::max, {number, index_value(DType::i64, bounds.min)});
+    number = apply(ScalarOp::min, {number, index_value(DType::i64, bounds.max)});
+  }
+  Index variable = Index::variable(format("v{}", number.id), bounds);
+  block_->push_back({Bind{variable, number}});
+  return variable;
+}
+
+Condition Builder::any(Value mask) {
+  return at_most(1, index_of(mask.type.lanes == 1 ? mask : cast(lane_bits(mask), DType::boolean), {0, 1}));
+}
+
 Value Builder::apply(ScalarOp op, std::vector<Value> operands) {
-  if (auto expanded = expand_function(*this, op, operands.at(0))) return *expanded;
+  if (auto expanded = expand_function(*this, op, operands)) return *expanded;
   Type type = operands.back().type;
-  if (op == ScalarOp::less) type.dtype = DType::boolean;
+  if (compares(op)) type.dtype = DType::boolean;
   return define<Compute>(type, op, std::move(operands));
 }
 
@@ -72,12 +89,19 @@ Value Builder::multiply_add(Value a, double b, Value c) {
 }
 
 Value Builder::shift_left(Value value, int bits) {
-  const Value count = literal(value.type, bits);
-  return define<Compute>(value.type, Primitive::shift_left, std::vector{value, count});
+  return apply(ScalarOp::shift_left, {value, literal(value.type, bits)});
 }
 
 Value Builder::reinterpret(Value value, DType dtype) {
-  return define<Compute>({dtype, value.type.lanes}, Primitive::reinterpret, std::vector{value});
+  return define<Compute>({dtype, value.type.lanes}, ScalarOp::reinterpret, std::vector{value});
+}
+
+Value Builder::lane_bits(Value mask) {
+  return define<Compute>({DType::u64, 1}, Primitive::lane_bits, std::vector{mask});
+}
+
+Value Builder::trailing_zeros(Value integer) {
+  return define<Compute>(integer.type, Primitive::trailing_zeros, std::vector{integer});
 }
 
 Value Builder::choose(const Condition& condition, Value if_true, Value if_false) {
@@ -149,6 +173,25 @@ void Builder::when(const Condition& condition, const std::function<void()>& body
     Block inner = nested(body);
     block_->push_back({When{condition, std::move(inner)}});
   }
+}
+
+void Builder::repeat_while(Value first, const std::function<Value()>& body) {
+  const Register running = declare(first);
+  Block inner = nested([&] { assign(running, body()); });
+  block_->push_back({While{running, std::move(inner)}});
+}
+
+void Builder::set_symbol(const Index& symbol, Value value) {
+  if (symbol.is_constant()) return;
+  if (std::ranges::count(kernel_.bound_symbols, symbol) == 0) kernel_.bound_symbols.push_back(symbol);
+  block_->push_back({SetSymbol{symbol, value}});
+}
+
+void Builder::fail(const Failure& failure, std::vector<Value> numbers) {
+  std::vector<Failure>& known = kernel_.failures;
+  const auto position = static_cast<size_t>(std::ranges::find(known, failure) - known.begin());
+  if (position == known.size()) known.push_back(failure);
+  block_->push_back({Fail{position, std::move(numbers)}});
 }
 
 Kernel Builder::finish() && {

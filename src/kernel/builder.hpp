@@ -28,7 +28,11 @@ class Builder {
 
   Value literal(Type type, double number);
   Value index_value(DType dtype, const Index& index);
-  /// Any operation but `cast`.
+  /// The value of an integer or boolean scalar as an index, clamped to `bounds`.
+  Index index_of(Value scalar, Interval bounds);
+  /// Holds where any lane of a boolean is true.
+  Condition any(Value mask);
+  /// Any operation that does not convert.
   Value apply(ScalarOp op, std::vector<Value> operands);
   Value cast(Value value, DType dtype);
   Value add(Value a, Value b) { return apply(ScalarOp::add, {a, b}); }
@@ -39,12 +43,16 @@ class Builder {
   Value multiply_add(Value a, double b, Value c);
   Value shift_left(Value value, int bits);
   Value reinterpret(Value value, DType dtype);
+  Value lane_bits(Value mask);
+  Value trailing_zeros(Value integer);
   Value choose(const Condition& condition, Value if_true, Value if_false);
 
   Value splat(Value scalar, int lanes);
   /// `count` lanes from `first` on.
   Value part(Value vector, int first, int count);
   Value pack(std::vector<Value> scalars);
+  /// Lane `i` of the result is lane `lanes[i]` of the source.
+  Value shuffle(Value source, std::vector<int> lanes);
 
   Value load(Buffer buffer, const Index& offset, int lanes);
   void store(Buffer buffer, const Index& offset, Value value);
@@ -56,7 +64,12 @@ class Builder {
 
   void loop(const Index& begin, const Index& end, const std::function<void(const Index&)>& body);
   void loop(const Index& count, const std::function<void(const Index&)>& body) { loop(0, count, body); }
+  /// `body` gives a boolean: whether to go round again.
+  void repeat_while(Value first, const std::function<Value()>& body);
   void when(const Condition& condition, const std::function<void()>& body);
+
+  void set_symbol(const Index& symbol, Value value);
+  void fail(const Failure& failure, std::vector<Value> numbers = {});
 
   /// The verified kernel.
   Kernel finish() &&;
@@ -65,7 +78,6 @@ class Builder {
   template <class Form, class... Fields>
   Value define(Type type, Fields&&... fields);
   Block nested(const std::function<void()>& body);
-  Value shuffle(Value source, std::vector<int> lanes);
 
   Kernel kernel_;
   Block* block_ = &kernel_.body;

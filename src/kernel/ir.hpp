@@ -5,11 +5,13 @@
 #include <vector>
 
 #include "base/dtype.hpp"
+#include "base/failure.hpp"
 #include "base/index.hpp"
 #include "base/scalar_op.hpp"
 
 // The kernel IR: structured loops over typed vector values, each defined once. Addresses, loop bounds and
-// conditions are `Index` expressions over the loop counters, the task and the model's symbols.
+// conditions are `Index` expressions over the loop counters, the task, the model's symbols and the
+// variables that `Bind` makes of values.
 namespace strop::kernel {
 
 /// Any number of lanes is allowed. Lanes that fill no register are masked: memory past them is never touched.
@@ -65,9 +67,9 @@ Condition operator&&(Condition a, const Condition& b);
 
 /// Operations that only kernels have.
 enum class Primitive : uint8_t {
-  multiply_add,  ///< a × b + c, fused where the target can
-  shift_left,
-  reinterpret,  ///< the same bits as the result's type
+  multiply_add,    ///< a × b + c, fused where the target can
+  lane_bits,       ///< a u64 with bit `i` set where lane `i` of a boolean vector is true
+  trailing_zeros,  ///< of an integer that is not 0
 };
 
 // Statements that define a value.
@@ -81,7 +83,8 @@ struct IndexValue {
   Value result;
   Index index;
 };
-/// exp, tanh, erf and sigmoid never appear: the builder expands them.
+/// The builder expands every function of floats but `sqrt`, and every cast of f16 and bf16, which are only
+/// moved and reinterpreted. An integer divisor of 0 gives some number, and does not trap.
 struct Compute {
   Value result;
   std::variant<ScalarOp, Primitive> op;
@@ -130,6 +133,21 @@ struct Store {
   Index offset;
   Value value;
 };
+/// Gives an index variable, for the rest of the block, the value of an i64 that lies within its bounds.
+struct Bind {
+  Index variable;
+  Value value;
+};
+/// Gives one of the model's symbols a value for later launches. Only a launch of one task may.
+struct SetSymbol {
+  Index symbol;
+  Value value;
+};
+/// Makes the run end after this launch, which itself goes on and must stay within its buffers.
+struct Fail {
+  size_t failure = 0;          ///< a position in `Kernel::failures`
+  std::vector<Value> numbers;  ///< i64 scalars
+};
 enum class CacheLevel : uint8_t { l1, l2 };
 /// A hint, whose address may lie outside the buffer.
 struct Prefetch {
@@ -148,14 +166,19 @@ struct Loop {
   Index end;
   Block body;
 };
+/// Repeats for as long as a boolean register is true.
+struct While {
+  Register running;
+  Block body;
+};
 struct When {
   Condition condition;
   Block body;
 };
 
 struct Statement {
-  std::variant<Literal, IndexValue, Compute, Shuffle, Pack, Choose, Load, Read, Declare, Assign, Store,
-               Prefetch, Loop, When>
+  std::variant<Literal, IndexValue, Compute, Shuffle, Pack, Choose, Load, Read, Declare, Assign, Store, Bind,
+               SetSymbol, Fail, Prefetch, Loop, While, When>
       form;
 };
 
@@ -168,6 +191,9 @@ struct Kernel {
   Index task = 0;
   Index previous = -1;
   Block body;
+  /// These are the launch's to keep: they do not change the code.
+  std::vector<Failure> failures;
+  std::vector<Index> bound_symbols;
 };
 
 /// Raises `InternalError` unless every use is in the scope of its definition, types agree, only writable

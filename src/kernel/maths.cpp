@@ -95,7 +95,8 @@ Value erf(Builder& b, Value x) {
 
 }  // namespace
 
-std::optional<Value> expand_function(Builder& b, ScalarOp op, Value x) {
+std::optional<Value> expand_function(Builder& b, ScalarOp op, const std::vector<Value>& operands) {
+  const Value x = operands.at(0);
   const auto expand = [&](Value (*function)(Builder&, Value)) {
     if (x.type.dtype != DType::f32) {
       refuse(Fault::unsupported, "{} is computed in f32 only, and here it has {}", op, x.type.dtype);

@@ -21,8 +21,8 @@ std::string text(ScalarOp op) { return to_string(op); }
 std::string text(Primitive op) {
   switch (op) {
     case Primitive::multiply_add: return "multiply_add";
-    case Primitive::shift_left: return "shift_left";
-    case Primitive::reinterpret: return "reinterpret";
+    case Primitive::lane_bits: return "lane_bits";
+    case Primitive::trailing_zeros: return "trailing_zeros";
   }
   bug("unknown primitive");
 }
@@ -67,6 +67,10 @@ void print(const Block& block, size_t depth, std::string& out) {
       },
       [&](const Assign& s) { line(format("{} = {}", text(s.target), text(s.value))); },
       [&](const Store& s) { line(format("{} = {}", text(s.buffer, s.offset), text(s.value))); },
+      [&](const Bind& s) { line(format("{} = {}", s.variable, text(s.value))); },
+      [&](const SetSymbol& s) { line(format("symbol {} = {}", s.symbol, text(s.value))); },
+      [&](const Fail& s) { line(format("fail {}({})", s.failure, text(s.numbers))); },
+      [&](const While& s) { scope("while " + text(s.running), s.body); },
       [&](const Prefetch& s) {
         line(format("prefetch {} to {}", text(s.buffer, s.offset), s.level == CacheLevel::l1 ? "l1" : "l2"));
       },

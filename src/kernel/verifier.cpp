@@ -41,6 +41,7 @@ class Verifier {
   void check(const Block& block) {
     const size_t values = values_.mark();
     const size_t registers = registers_.mark();
+    const size_t variables = leaves_.size();
     for (const Statement& statement : block) {
       std::visit(
           [&](const auto& form) {
@@ -51,6 +52,7 @@ class Verifier {
     }
     values_.forget_since(values);
     registers_.forget_since(registers);
+    leaves_.resize(variables);
   }
 
  private:
@@ -89,11 +91,18 @@ class Verifier {
     using enum ScalarOp;
     ensure(std::ssize(operands) == operand_count(op),
            "a kernel's operation has the wrong number of operands");
-    ensure(op != exp && op != tanh && op != erf && op != sigmoid, "a kernel's function was not expanded");
-    ensure(op != sqrt || is_float(result.dtype), "a kernel takes the square root of an integer");
+    const DType dtype = operands.back().type.dtype;
+    ensure(accepts(op, dtype), "a kernel's operation does not take its operands' type");
+    const bool is_function = !accepts(op, DType::i32) || (op == remainder && is_float(dtype));
+    ensure(!is_function || op == sqrt, "a kernel's function was not expanded");
+    const auto is_half = [](DType type) { return type == DType::f16 || type == DType::bf16; };
+    ensure(op == reinterpret || op == select || !(is_half(dtype) || is_half(result.dtype)),
+           "a kernel computes in half precision");
+    ensure(op != reinterpret || size_of(dtype) == size_of(result.dtype),
+           "a kernel reinterprets a value as a type of another size");
     const Type mask{DType::boolean, result.lanes};
-    ensure(op != less || result == mask, "a kernel's comparison gives no boolean");
-    const Type common = op == less || op == cast ? Type{operands[0].type.dtype, result.lanes} : result;
+    ensure(!compares(op) || result == mask, "a kernel's comparison gives no boolean");
+    const Type common = compares(op) || converts(op) ? Type{dtype, result.lanes} : result;
     for (size_t i = 0; i < operands.size(); ++i) use(operands[i], op == select && i == 0 ? mask : common);
   }
 
@@ -102,13 +111,13 @@ class Verifier {
       case Primitive::multiply_add:
         ensure(operands.size() == 3 && is_float(result.dtype), "a kernel's multiply-add needs three floats");
         break;
-      case Primitive::shift_left:
-        ensure(operands.size() == 2 && !is_float(result.dtype), "a kernel's shift needs two integers");
+      case Primitive::trailing_zeros:
+        ensure(operands.size() == 1 && !is_float(result.dtype), "a kernel counts the zeros of no integer");
         break;
-      case Primitive::reinterpret:
-        ensure(operands.size() == 1 && size_of(operands[0].type.dtype) == size_of(result.dtype),
-               "a kernel reinterprets a value as a type of another size");
-        result.dtype = operands[0].type.dtype;
+      case Primitive::lane_bits:
+        ensure(operands.size() == 1 && operands[0].type.lanes <= 64,
+               "a kernel takes the bits of too many lanes");
+        result = {DType::boolean, operands[0].type.lanes};
         break;
     }
     for (Value operand : operands) use(operand, result);
@@ -151,6 +160,25 @@ class Verifier {
   void check(const Store& s) const {
     use(s.value, s.value.type);
     ensure(access(s.buffer, s.offset, s.value.type).memory != Memory::input, "a kernel writes to an input");
+  }
+  void check(const Bind& s) {
+    use(s.value, {DType::i64, 1});
+    leaves_.push_back(s.variable);
+  }
+  void check(const SetSymbol& s) const {
+    ensure(kernel_.tasks.bounds().max <= 1, "a kernel of several tasks sets a symbol");
+    use(s.symbol);
+    use(s.value, {DType::i64, 1});
+  }
+  void check(const Fail& s) const {
+    ensure(s.numbers.size() <= Failure::most_numbers &&
+               s.numbers.size() + 1 == kernel_.failures.at(s.failure).pieces.size(),
+           "a kernel's failure has the wrong count of numbers");
+    for (Value number : s.numbers) use(number, {DType::i64, 1});
+  }
+  void check(const While& s) {
+    registers_.use(s.running.id, {DType::boolean, 1});
+    check(s.body);
   }
   void check(const Prefetch& s) const { use(s.buffer, s.offset); }
   void check(const Loop& s) {

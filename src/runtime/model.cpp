@@ -72,20 +72,26 @@ struct Context::State {
         staging(model->artifact()),
         execution(model->artifact(), model->program(), model->state_->code, model->threads()) {}
 
-  void prepare(std::span<const TensorView> inputs, std::span<const TensorView> outputs) {
+  template <class Launches>
+  void run(std::span<const TensorView> inputs, std::span<const TensorView> outputs,
+           const Launches& launches) {
+    has_results = false;
     on_behalf_of(model->name(), [&] {
       bind_symbols(model->artifact(), inputs, symbols);
       check_outputs(model->artifact(), outputs, symbols);
       staging.before_run(inputs, outputs);
-      execution.set_symbols(symbols);
-      execution.set_ports(staging.inputs(), staging.outputs());
+      execution.start(symbols, staging.inputs(), staging.outputs());
+      launches();
     });
+    staging.after_run(outputs);
+    has_results = true;
   }
 
   std::shared_ptr<const Model> model;
   std::vector<int64_t> symbols;
   Staging staging;
   cpu::Execution execution;
+  bool has_results = false;
 };
 
 Context::Context(std::shared_ptr<const Model> model) : state_(std::make_unique<State>(std::move(model))) {}
@@ -93,16 +99,29 @@ Context::Context(std::shared_ptr<const Model> model) : state_(std::make_unique<S
 Context::~Context() = default;
 
 void Context::run(std::span<const TensorView> inputs, std::span<const TensorView> outputs) {
-  state_->prepare(inputs, outputs);
-  state_->execution.run();
-  state_->staging.after_run(outputs);
+  state_->run(inputs, outputs, [&] { state_->execution.run(); });
 }
 
 void Context::run_timed(std::span<const TensorView> inputs, std::span<const TensorView> outputs,
                         std::span<double> seconds) {
-  state_->prepare(inputs, outputs);
-  state_->execution.run_timed(seconds);
-  state_->staging.after_run(outputs);
+  ensure(seconds.size() == state_->model->program().launches.size(),
+         "a timed run needs one number for each launch");
+  run_observed(inputs, outputs, [&](const Observation& ended) { seconds[ended.launch] += ended.seconds; });
+}
+
+void Context::run_observed(std::span<const TensorView> inputs, std::span<const TensorView> outputs,
+                           const Observer& observer) {
+  state_->run(inputs, outputs, [&] { state_->execution.run_observed(observer); });
+}
+
+Extents Context::result_shape(size_t output) const {
+  if (!state_->has_results)
+    refuse(Fault::input, "the context has no results: its latest run failed, or there was none");
+  const artifact::Artifact& artifact = state_->model->artifact();
+  Extents shape;
+  for (const Index& extent : artifact.outputs.at(output).type.shape)
+    shape.push_back(value_of(extent, artifact, state_->execution.symbols()));
+  return shape;
 }
 
 }  // namespace strop::runtime

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -22,6 +23,15 @@ struct TensorView {
   std::span<const int64_t> strides;  ///< in bytes, of any sign; empty means dense and row-major
 };
 
+/// A launch that has just ended. Its memory stays as it is until the observer returns.
+struct Observation {
+  size_t launch = 0;
+  double seconds = 0;
+  std::span<void* const> arguments;
+  std::span<const int64_t> symbols;
+};
+using Observer = std::function<void(const Observation&)>;
+
 /// A compiled model, ready to run. It is immutable, so any threads may share it.
 class Model {
  public:
@@ -38,7 +48,8 @@ class Model {
   [[nodiscard]] const std::string& device() const;
   [[nodiscard]] int threads() const;
 
-  /// Checks the inputs, which are in the model's order, and gives the shapes that the outputs will have.
+  /// Checks the inputs, which are in the model's order, and gives the shapes of the outputs' buffers.
+  /// A size that depends on the inputs' contents is given at its greatest.
   [[nodiscard]] std::vector<Extents> output_shapes(std::span<const TensorView> inputs) const;
 
  private:
@@ -56,11 +67,18 @@ class Context {
   Context& operator=(const Context&) = delete;
 
   /// Checks the tensors, which are in the model's order, and returns when the outputs are written.
-  /// An output may share memory with an input, but not with another output.
+  /// An output may share memory with an input, but not with another output. A result that is smaller than its
+  /// buffer fills the buffer's first elements, in row-major order.
   void run(std::span<const TensorView> inputs, std::span<const TensorView> outputs);
   /// The same on one thread, adding each launch's seconds to its element of `seconds`.
   void run_timed(std::span<const TensorView> inputs, std::span<const TensorView> outputs,
                  std::span<double> seconds);
+  /// The same on one thread, with a call after each launch.
+  void run_observed(std::span<const TensorView> inputs, std::span<const TensorView> outputs,
+                    const Observer& observer);
+
+  /// The shape of an output of the latest run, which must have succeeded.
+  [[nodiscard]] Extents result_shape(size_t output) const;
 
  private:
   struct State;

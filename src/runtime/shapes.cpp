@@ -75,16 +75,29 @@ void bind_from(const Artifact& artifact, const Port& port, const TensorView& vie
   }
 }
 
+bool is_bound_by_input(const Artifact& artifact, const Index::Atom& symbol) {
+  const auto is_symbol = [&](const Index& extent) {
+    const Index::Atom* atom = extent.as_atom();
+    return atom != nullptr && atom->kind == Index::Kind::symbol && atom->name == symbol.name;
+  };
+  return std::ranges::any_of(
+      artifact.inputs, [&](const Port& port) { return std::ranges::any_of(port.type.shape, is_symbol); });
+}
+
+int64_t room_for(const Index& extent, const Artifact& artifact, std::span<const int64_t> symbols) {
+  return depends_on_data(artifact, extent) ? extent.bounds().max : value_of(extent, artifact, symbols);
+}
+
 Extents extents_of(const Artifact& artifact, const Port& port, std::span<const int64_t> symbols) {
   Extents extents;
-  for (const Index& extent : port.type.shape) extents.push_back(value_of(extent, artifact, symbols));
+  for (const Index& extent : port.type.shape) extents.push_back(room_for(extent, artifact, symbols));
   return extents;
 }
 
 bool has_shape(const Artifact& artifact, const Port& port, const TensorView& view,
                std::span<const int64_t> symbols) {
   return std::ranges::equal(port.type.shape, view.shape, [&](const Index& extent, int64_t size) {
-    return size >= 0 && value_of(extent, artifact, symbols) == size;
+    return size >= 0 && room_for(extent, artifact, symbols) == size;
   });
 }
 
@@ -95,6 +108,14 @@ int64_t value_of(const Index& index, const Artifact& artifact, std::span<const i
   return evaluate(index, [&](const Index::Atom& symbol) { return symbols[number_of(artifact, symbol)]; });
 }
 
+bool depends_on_data(const Artifact& artifact, const Index& index) {
+  return std::ranges::any_of(index.terms(), [&](const Index::Term& term) {
+    if (term.atom->operands.empty()) return !is_bound_by_input(artifact, *term.atom);
+    return std::ranges::any_of(term.atom->operands,
+                               [&](const Index& part) { return depends_on_data(artifact, part); });
+  });
+}
+
 void bind_symbols(const Artifact& artifact, std::span<const TensorView> inputs, std::span<int64_t> symbols) {
   check_count("input", artifact.inputs, inputs.size());
   std::ranges::fill(symbols, unbound);
@@ -103,6 +124,9 @@ void bind_symbols(const Artifact& artifact, std::span<const TensorView> inputs, 
     check_type("input", port, inputs[i]);
     if (inputs[i].shape.size() != port.type.shape.size()) refuse_shape(port, inputs[i]);
     bind_from(artifact, port, inputs[i], symbols);
+  }
+  for (size_t i = 0; i < symbols.size(); ++i) {
+    if (symbols[i] == unbound) symbols[i] = artifact.symbols[i].bounds().min;
   }
   // A dimension such as 2*batch can be checked only now.
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -116,7 +140,7 @@ void bind_symbols(const Artifact& artifact, std::span<const TensorView> inputs, 
 
 int64_t output_extent(const Artifact& artifact, const Port& output, size_t axis,
                       std::span<const int64_t> symbols) {
-  const int64_t size = value_of(output.type.shape[axis], artifact, symbols);
+  const int64_t size = room_for(output.type.shape[axis], artifact, symbols);
   if (size < 0) {
     refuse(Fault::input, "the inputs are too small: output '{}' would have the shape {}. Give larger inputs",
            output.name, shape_text(extents_of(artifact, output, symbols)));

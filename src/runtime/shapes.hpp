@@ -10,11 +10,15 @@ namespace strop::runtime {
 /// The value of `index`, given one for each of the artifact's symbols.
 int64_t value_of(const Index& index, const artifact::Artifact& artifact, std::span<const int64_t> symbols);
 
-/// Checks the inputs' number, types and shapes, and fills `symbols` from them.
+/// Whether `index` has a symbol that no input binds.
+bool depends_on_data(const artifact::Artifact& artifact, const Index& index);
+
+/// Checks the inputs' number, types and shapes, and fills `symbols` from them. Those that launches bind get
+/// their least values.
 void bind_symbols(const artifact::Artifact& artifact, std::span<const TensorView> inputs,
                   std::span<int64_t> symbols);
 
-/// A dimension of an output. Refuses inputs so small that it would be negative.
+/// A dimension of an output's buffer. Refuses inputs so small that it would be negative.
 int64_t output_extent(const artifact::Artifact& artifact, const artifact::Port& output, size_t axis,
                       std::span<const int64_t> symbols);
 

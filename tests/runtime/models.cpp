@@ -36,16 +36,14 @@ Bytes doubling_code(Isa isa) {
 
 float& element(void* buffer, int64_t index) { return static_cast<float*>(buffer)[index]; }
 
-void weigh(void* const* buffers, const int64_t* symbols, void* /*scratch*/, int64_t column,
-           int64_t /*previous*/) {
+void weigh(void* const* buffers, int64_t* symbols, void* /*scratch*/, int64_t column, int64_t /*previous*/) {
   for (int64_t i = column; i < 3 * symbols[0]; i += 3) {
     element(buffers[2], i) = element(buffers[0], i) * element(buffers[1], 0);
   }
 }
 
 template <int Sign>
-void mix(void* const* buffers, const int64_t* /*symbols*/, void* /*scratch*/, int64_t task,
-         int64_t /*previous*/) {
+void mix(void* const* buffers, int64_t* /*symbols*/, void* /*scratch*/, int64_t task, int64_t /*previous*/) {
   element(buffers[2], task) = element(buffers[0], task) + Sign * element(buffers[1], task);
 }
 

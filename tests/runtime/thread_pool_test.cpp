@@ -26,20 +26,33 @@ struct Launch {
   Body body;
 };
 
+struct InOrder final : Itinerary {
+  std::vector<Step> steps;
+
+  const Step* after(const Step* finished) override {
+    const Step* next = finished == nullptr ? steps.data() : finished + 1;
+    return next == steps.data() + steps.size() ? nullptr : next;
+  }
+};
+
 // Each worker's scratch holds its number.
 void run(const std::vector<Launch>& launches, int threads) {
-  const auto call = [](void* const* buffers, const int64_t*, void* scratch, int64_t task, int64_t previous) {
+  const auto call = [](void* const* buffers, int64_t*, void* scratch, int64_t task, int64_t previous) {
     (*static_cast<const Body*>(buffers[0]))(*static_cast<int*>(scratch), task, previous);
   };
   std::vector<int> numbers(threads);
   std::iota(numbers.begin(), numbers.end(), 0);
   std::vector<void*> buffers;
   buffers.reserve(launches.size());
-  std::vector<Step> steps;
+  InOrder itinerary;
+  int64_t most_tasks = 0;
   for (const Launch& launch : launches) {
-    steps.push_back({call, &buffers.emplace_back(const_cast<Body*>(&launch.body)), launch.tasks});
+    if (launch.tasks <= 0) continue;
+    most_tasks = std::max(most_tasks, launch.tasks);
+    itinerary.steps.push_back({call, &buffers.emplace_back(const_cast<Body*>(&launch.body)), launch.tasks});
   }
-  run_job({steps, nullptr, reinterpret_cast<std::byte*>(numbers.data()), sizeof(int)}, threads);
+  run_job({&itinerary, most_tasks, nullptr, reinterpret_cast<std::byte*>(numbers.data()), sizeof(int)},
+          threads);
 }
 
 // Gives up in the end, so that a broken pool fails and does not hang.

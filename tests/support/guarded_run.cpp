@@ -52,6 +52,11 @@ std::vector<graph::Tensor> run_at(Edge edge, const runtime::Model& model, runtim
     outputs.push_back({dtype, shape, guarded(size, edge, nullptr)});
   }
   context.run(views_of(inputs), views_of(outputs));
+  for (size_t i = 0; graph::Tensor& output : outputs) {
+    output.extents = context.result_shape(i++);
+    output.bytes =
+        output.bytes.slice(0, static_cast<size_t>(element_count(output.extents) * size_of(output.dtype)));
+  }
   return outputs;
 }
 

@@ -2,6 +2,7 @@
 
 #include <llvm/IR/IRBuilder.h>
 
+#include <bit>
 #include <vector>
 
 #include "base/error.hpp"
@@ -35,28 +36,35 @@ class Arithmetic {
       case ScalarOp::abs:
         if (real) return b_.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, x[0]);
         return is_signed ? b_.CreateBinaryIntrinsic(llvm::Intrinsic::abs, x[0], b_.getFalse()) : x[0];
-      case ScalarOp::divide:
-        ensure(real, "an integer division reached the emitter");
-        return b_.CreateFDiv(x[0], x[1]);
+      case ScalarOp::divide: return real ? b_.CreateFDiv(x[0], x[1]) : divide(x[0], x[1], is_signed);
+      case ScalarOp::remainder: return b_.CreateSub(x[0], b_.CreateMul(divide(x[0], x[1], is_signed), x[1]));
+      case ScalarOp::equal: return real ? b_.CreateFCmpOEQ(x[0], x[1]) : b_.CreateICmpEQ(x[0], x[1]);
+      case ScalarOp::bit_and: return b_.CreateAnd(x[0], x[1]);
+      case ScalarOp::bit_or: return b_.CreateOr(x[0], x[1]);
+      case ScalarOp::bit_xor: return b_.CreateXor(x[0], x[1]);
+      case ScalarOp::shift_left:
+      case ScalarOp::shift_right: return shift(op, x[0], x[1], is_signed);
       case ScalarOp::sqrt: return b_.CreateUnaryIntrinsic(llvm::Intrinsic::sqrt, x[0]);
       case ScalarOp::less: return less(dtype, x[0], x[1]);
       case ScalarOp::select: return b_.CreateSelect(x[0], x[1], x[2]);
-      case ScalarOp::cast:
-      case ScalarOp::exp:
-      case ScalarOp::tanh:
-      case ScalarOp::erf:
-      case ScalarOp::sigmoid: break;
+      default: bug("an operation reached the emitter unexpanded");
     }
-    bug("an operation reached the emitter unexpanded");
   }
 
-  llvm::Value* apply(kernel::Primitive op, llvm::Type* result, const Operands& x) {
+  /// `lanes` is how many of the first operand's lanes are real.
+  llvm::Value* apply(kernel::Primitive op, const Operands& x, int lanes) {
     switch (op) {
       case kernel::Primitive::multiply_add:
-        if (target_.has_fma) return b_.CreateIntrinsic(llvm::Intrinsic::fma, {result}, x);
+        if (target_.has_fma) return b_.CreateIntrinsic(llvm::Intrinsic::fma, {x[0]->getType()}, x);
         return b_.CreateFAdd(x[2], b_.CreateFMul(x[0], x[1]));
-      case kernel::Primitive::shift_left: return b_.CreateShl(x[0], x[1]);
-      case kernel::Primitive::reinterpret: return b_.CreateBitCast(x[0], result);
+      case kernel::Primitive::trailing_zeros:
+        return b_.CreateBinaryIntrinsic(llvm::Intrinsic::cttz, x[0], b_.getFalse());
+      case kernel::Primitive::lane_bits: {
+        llvm::Value* bits = b_.CreateBitCast(b_.CreateFreeze(x[0]),
+                                             b_.getIntNTy(std::bit_ceil(static_cast<unsigned>(lanes))));
+        return b_.CreateZExt(b_.CreateTrunc(bits, b_.getIntNTy(static_cast<unsigned>(lanes))),
+                             b_.getInt64Ty());
+      }
     }
     bug("unknown primitive");
   }
@@ -78,6 +86,25 @@ class Arithmetic {
   }
 
  private:
+  // The instruction traps on 0, and on the least integer by -1, even in a lane that is not real.
+  llvm::Value* divide(llvm::Value* x, llvm::Value* y, bool is_signed) {
+    if (!llvm::isa<llvm::Constant>(y)) y = b_.CreateFreeze(y);
+    llvm::Value* one = llvm::ConstantInt::get(y->getType(), 1);
+    if (!is_signed) return b_.CreateUDiv(x, b_.CreateSelect(b_.CreateIsNull(y), one, y));
+    llvm::Value* negates = b_.CreateICmpEQ(y, llvm::Constant::getAllOnesValue(y->getType()));
+    llvm::Value* safe = b_.CreateSelect(b_.CreateOr(b_.CreateIsNull(y), negates), one, y);
+    return b_.CreateSelect(negates, b_.CreateNeg(x), b_.CreateSDiv(x, safe));
+  }
+
+  llvm::Value* shift(ScalarOp op, llvm::Value* x, llvm::Value* count, bool is_signed) {
+    llvm::Value* most = llvm::ConstantInt::get(x->getType(), x->getType()->getScalarSizeInBits() - 1);
+    llvm::Value* fits = b_.CreateICmpULE(count, most);
+    count = b_.CreateSelect(fits, count, most);
+    if (op == ScalarOp::shift_right && is_signed) return b_.CreateAShr(x, count);
+    llvm::Value* shifted = op == ScalarOp::shift_left ? b_.CreateShl(x, count) : b_.CreateLShr(x, count);
+    return b_.CreateSelect(fits, shifted, llvm::Constant::getNullValue(x->getType()));
+  }
+
   llvm::Value* less(DType dtype, llvm::Value* x, llvm::Value* y) {
     if (is_float(dtype)) return b_.CreateFCmpOLT(x, y);
     return is_signed_integer(dtype) ? b_.CreateICmpSLT(x, y) : b_.CreateICmpULT(x, y);

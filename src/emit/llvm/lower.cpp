@@ -6,6 +6,7 @@
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/Module.h>
 
+#include <algorithm>
 #include <bit>
 #include <numeric>
 #include <unordered_map>
@@ -64,8 +65,8 @@ class Lowering {
   }
 
   llvm::Type* stored_type(DType dtype) {
-    if (!is_float(dtype)) return b_.getIntNTy(8 * static_cast<unsigned>(size_of(dtype)));
-    ensure(dtype == DType::f32 || dtype == DType::f64, "a half-precision value reached the emitter");
+    if (dtype != DType::f32 && dtype != DType::f64)
+      return b_.getIntNTy(8 * static_cast<unsigned>(size_of(dtype)));
     return dtype == DType::f32 ? b_.getFloatTy() : b_.getDoubleTy();
   }
 
@@ -107,6 +108,10 @@ class Lowering {
   llvm::Value* emit(const Literal& s) {
     llvm::Type* type = held_type(s.result.type);
     const DType dtype = s.result.type.dtype;
+    if (dtype == DType::f16 || dtype == DType::bf16) {
+      llvm::Type* half = dtype == DType::f16 ? b_.getHalfTy() : b_.getBFloatTy();
+      return b_.CreateBitCast(llvm::ConstantFP::get(type->getWithNewType(half), s.number), type);
+    }
     if (is_float(dtype)) return llvm::ConstantFP::get(type, s.number);
     if (dtype == DType::boolean) return llvm::ConstantInt::getBool(type, s.number != 0);
     // A double cannot hold the largest 64-bit integers, so the conversion saturates.
@@ -126,8 +131,9 @@ class Lowering {
     for (Value operand : s.operands) operands.push_back((*this)[operand]);
     llvm::Type* result = held_type(s.result.type);
     if (const auto* primitive = std::get_if<Primitive>(&s.op))
-      return arithmetic_.apply(*primitive, result, operands);
+      return arithmetic_.apply(*primitive, operands, s.operands[0].type.lanes);
     const ScalarOp op = std::get<ScalarOp>(s.op);
+    if (op == ScalarOp::reinterpret) return b_.CreateBitCast(operands[0], result);
     const DType dtype = s.operands.back().type.dtype;
     return op == ScalarOp::cast ? arithmetic_.cast(operands[0], dtype, s.result.type.dtype, result)
                                 : arithmetic_.apply(op, dtype, operands);
@@ -210,6 +216,48 @@ class Lowering {
     } else {
       b_.CreateAlignedStore(resize(value, type.lanes, static_cast<unsigned>(type.lanes)), pointer, alignment);
     }
+  }
+
+  void emit(const Bind& s) { addressing_.bind(s.variable, (*this)[s.value]); }
+
+  llvm::Value* symbol_slot(size_t position) {
+    return b_.CreateConstGEP1_64(b_.getInt64Ty(), function_->getArg(1), position);
+  }
+
+  void emit(const SetSymbol& s) {
+    const auto found = std::ranges::find(kernel_.symbols, s.symbol);
+    b_.CreateStore((*this)[s.value], symbol_slot(static_cast<size_t>(found - kernel_.symbols.begin())));
+  }
+
+  // The first task to fail writes its numbers, so that they belong together.
+  void emit(const Fail& s) {
+    const size_t status = kernel_.symbols.size();
+    constexpr auto relaxed = llvm::AtomicOrdering::Monotonic;
+    llvm::Value* exchange = b_.CreateAtomicCmpXchg(
+        symbol_slot(status), b_.getInt64(0), b_.getInt64(s.failure + 1), llvm::Align(8), relaxed, relaxed);
+    llvm::BasicBlock* first = new_block("first");
+    llvm::BasicBlock* after = new_block("after");
+    b_.CreateCondBr(b_.CreateExtractValue(exchange, 1), first, after);
+    b_.SetInsertPoint(first);
+    for (size_t i = 0; i < s.numbers.size(); ++i)
+      b_.CreateStore((*this)[s.numbers[i]], symbol_slot(status + 1 + i));
+    b_.CreateBr(after);
+    continue_at(after);
+  }
+
+  void emit(const While& s) {
+    llvm::BasicBlock* body = new_block("while");
+    llvm::BasicBlock* after = new_block("after");
+    const auto branch = [&] {
+      b_.CreateCondBr(b_.CreateLoad(b_.getInt1Ty(), registers_.at(s.running.id)), body, after);
+    };
+    branch();
+    addressing_.enter(b_.GetInsertBlock());
+    b_.SetInsertPoint(body);
+    emit(s.body);
+    addressing_.leave();
+    branch();
+    continue_at(after);
   }
 
   void emit(const Prefetch& s) {

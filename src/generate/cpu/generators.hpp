@@ -13,7 +13,9 @@ std::vector<Candidate> contraction(const Problem& problem);
 std::vector<Candidate> winograd(const Problem& problem);
 std::vector<Candidate> depthwise_and_pooling(const Problem& problem);
 std::vector<Candidate> row_reduction(const Problem& problem);
-/// Any problem.
+/// Binds and checks sizes.
+std::vector<Candidate> sizes(const Problem& problem);
+/// Any problem that has no generator of its own.
 std::vector<Candidate> generic(const Problem& problem);
 
 }  // namespace strop::generate::cpu

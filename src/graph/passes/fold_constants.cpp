@@ -43,6 +43,8 @@ Graph fold_constants(const Graph& graph) {
   for (const NamedValue& input : graph.inputs) needed[input.value] = true;
   for (const NamedValue& output : graph.outputs) needed[output.value] = true;
   for (ValueId value = graph.nodes.size(); value-- > 0;) {
+    // What is not known may be needed for a size that it binds or checks. `remove_dead_values` judges that.
+    if (!known.is_known(value)) needed[value] = true;
     if (needed[value]) heir[value] = value;
     for (ValueId input : graph[value].inputs) {
       if (needed[value] && !foldings[value].folds) needed[input] = true;

@@ -9,6 +9,8 @@
 #include <algorithm>
 #include <set>
 
+#include "graph/symbols.hpp"
+
 namespace strop::graph {
 namespace {
 
@@ -28,10 +30,29 @@ bool reads_repeatedly(const Graph& graph, const Node& user, ValueId value) {
   if (const auto* convolution = user.as<Convolution>()) {
     return user.inputs[1] == value || (convolution->groups > 1 && windows_overlap(convolution->window));
   }
+  if (user.as<Gather>() != nullptr) {
+    const bool is_index = std::find(user.inputs.begin() + 1, user.inputs.end(), value) != user.inputs.end();
+    // Indices seldom name an element twice, unless they have to.
+    const bool picks_few = always_at_most(element_count(user.type.shape), element_count(shape));
+    return is_index ? shape != user.type.shape : !picks_few;
+  }
+  if (user.as<Scatter>() != nullptr) {
+    return value != user.inputs[0] && shape != graph[user.inputs[1]].type.shape;
+  }
+  if (user.as<Attention>() != nullptr) {
+    const auto masks = std::span(user.inputs).subspan(3);
+    return std::ranges::find(masks, value) != masks.end();
+  }
   if (const auto* reindex = user.as<Reindex>()) {
     return !reindex->fill && !always_at_most(element_count(user.type.shape), element_count(shape));
   }
   return false;
+}
+
+// A scatter reads its result back, and a kernel cannot use the size that it binds.
+bool stores_through_callback(const Node& anchor) {
+  return anchor.as<Scatter>() == nullptr && symbols_bound_by(anchor).empty() &&
+         bodies_of(anchor.operation).empty();
 }
 
 class Fuser {
@@ -44,7 +65,8 @@ class Fuser {
   FusedGraph run() {
     const Graph& graph = fused_.graph;
     for (ValueId value = 0; value < graph.nodes.size(); ++value) {
-      if (!graph[value].inputs.empty() && !is_fusible(graph[value])) add_group({value, epilogue_of(value)});
+      if (is_given(graph[value]) || is_fusible(graph[value])) continue;
+      add_group({value, stores_through_callback(graph[value]) ? epilogue_of(value) : std::vector<ValueId>{}});
     }
     for (ValueId value = graph.nodes.size(); value-- > 0;) {
       if (is_fusible(graph[value]) && !readers_[value]) place(value);
@@ -83,7 +105,7 @@ class Fuser {
 
   bool can_follow(ValueId value, const std::set<ValueId>& members, bool is_only_way_out) const {
     const Node& node = fused_.graph[value];
-    if (readers_[value] || !is_fusible(node)) return false;
+    if (readers_[value] || !is_fusible(node) || node.as<Gather>() != nullptr) return false;
     const auto* reindex = node.as<Reindex>();
     if (reindex != nullptr && !(reindex->destination && is_only_way_out)) return false;
     return std::ranges::all_of(node.inputs, [&](ValueId input) {
@@ -128,7 +150,8 @@ class Fuser {
 
   void place(ValueId value) {
     const Reader reader = reader_of(value);
-    const bool is_free = fused_.graph[value].as<Reindex>() != nullptr;
+    const bool is_free =
+        fused_.graph[value].as<Reindex>() != nullptr || fused_.graph[value].as<Iota>() != nullptr;
     if (fused_.stored[value] || reader.depth > longest_callback ||
         (!is_free && (!reader.site || reader.repeats))) {
       add_group({value, {}});
@@ -153,7 +176,10 @@ void collect_members(const FusedGraph& fused, ValueId value, std::set<ValueId>& 
 
 FusedGraph fuse(LaidOutGraph laid_out) { return Fuser(std::move(laid_out)).run(); }
 
-bool is_fusible(const Node& node) { return node.as<Map>() != nullptr || node.as<Reindex>() != nullptr; }
+bool is_fusible(const Node& node) {
+  return node.as<Map>() != nullptr || node.as<Reindex>() != nullptr || node.as<Gather>() != nullptr ||
+         node.as<Iota>() != nullptr;
+}
 
 std::vector<std::string> sources_of(const FusedGraph& fused, const Group& group) {
   std::set<ValueId> members;
@@ -176,6 +202,10 @@ std::string to_string(const FusedGraph& fused) {
     text += format("kernel {}: {} of %{}, stored with axes in the order [{}]\n", position,
                    name_of(fused.graph[group.anchor].operation), join(members, " %"),
                    join(fused.orders[group.result()], ", "));
+    const auto bodies = fused.bodies.find(group.anchor);
+    if (bodies == fused.bodies.end()) continue;
+    for (const FusedGraph& body : bodies->second)
+      text += strop::format("body of %{} {{\n{}}}\n", group.anchor, body);
   }
   return text;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -9,7 +10,7 @@ namespace strop::graph {
 
 /// What one kernel computes. Values before the anchor that are not stored are computed inside its loads.
 struct Group {
-  /// The node that decides which generators apply. Where the group is all maps and reindexing, its last.
+  /// The node that decides which generators apply. Where all of the group is fusible, its last.
   ValueId anchor = 0;
   /// The maps and one-to-one reindexing that are applied, in this order, inside the anchor's stores.
   std::vector<ValueId> epilogue;
@@ -20,6 +21,8 @@ struct Group {
 struct FusedGraph : LaidOutGraph {
   /// In the order of execution. Each stores its result, and nothing else.
   std::vector<Group> groups;
+  /// For each `If` and `Loop`, its `bodies_of`. Whoever fuses a graph fuses these too.
+  std::map<ValueId, std::vector<FusedGraph>> bodies;
 };
 
 FusedGraph fuse(LaidOutGraph laid_out);

@@ -20,12 +20,12 @@ bool same_layout(const Shape& shape, AxisOrder a, AxisOrder b) {
 }
 
 // Each axis of the result takes the place of the input axis that it moves along. Broadcast axes go outermost.
-AxisOrder order_through(const Reindex& reindex, const Shape& shape, const AxisOrder& input_order) {
+AxisOrder order_through(const Coordinates& source, const Shape& shape, const AxisOrder& input_order) {
   const Coordinates axes = axis_variables(shape);
   std::vector<size_t> place(shape.size(), 0);
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     for (size_t position = 0; position < input_order.size(); ++position) {
-      if (depends_on(reindex.source[input_order[position]], axes[axis])) place[axis] = position + 1;
+      if (depends_on(source[input_order[position]], axes[axis])) place[axis] = position + 1;
     }
   }
   AxisOrder order = row_major(shape.size());
@@ -42,11 +42,15 @@ class Chooser {
       if (node.as<Convolution>() != nullptr || node.as<WindowReduce>() != nullptr) {
         node.inputs[0] = with_channels_last(node.inputs[0]);
       }
-      const bool given = node.as<Input>() != nullptr || node.as<Constant>() != nullptr;
+      if (!bodies_of(node.operation).empty()) {
+        for (ValueId& input : node.inputs) input = stored_row_major(input);
+      }
+      const bool given = is_given(node);
       AxisOrder order = preferred_order(node);
       moved.push_back(add(std::move(node), std::move(order), given));
     }
     result_.graph.symbols = graph.symbols;
+    result_.graph.assignments = graph.assignments;
     for (const auto& [name, value] : graph.inputs) result_.graph.inputs.push_back({name, moved[value]});
     for (const auto& [name, value] : graph.outputs)
       result_.graph.outputs.push_back({name, as_output(moved[value])});
@@ -63,7 +67,8 @@ class Chooser {
 
   ValueId add_copy(ValueId value, AxisOrder order) {
     const TensorType type = result_.graph[value].type;
-    return add({Map{operand(0, type.dtype)}, {value}, type, {}}, std::move(order), true);
+    return add({Map{operand(0, type.dtype)}, {value}, type, {}, result_.graph[value].origin},
+               std::move(order), true);
   }
 
   ValueId with_channels_last(ValueId value) {
@@ -76,20 +81,24 @@ class Chooser {
     return copy->second;
   }
 
-  ValueId as_output(ValueId value) {
+  ValueId stored_row_major(ValueId value) {
     const Shape& shape = result_.graph[value].type.shape;
-    if (result_.stored[value] || !same_layout(shape, result_.orders[value], row_major(shape.size()))) {
+    if (!same_layout(shape, result_.orders[value], row_major(shape.size())))
       return add_copy(value, row_major(shape.size()));
-    }
     result_.stored[value] = true;
     return value;
+  }
+
+  ValueId as_output(ValueId value) {
+    if (!result_.stored[value]) return stored_row_major(value);
+    return add_copy(value, row_major(result_.orders[value].size()));
   }
 
   // Follows a computed operand where there is one: its kernel may store the result in passing.
   AxisOrder order_of_operands(const Node& node) const {
     const auto rank = [&](ValueId input) {
       const Node& source = result_.graph[input];
-      const bool is_computed = source.as<Input>() == nullptr && source.as<Constant>() == nullptr;
+      const bool is_computed = !is_given(source) && source.as<Iota>() == nullptr;
       return std::pair{
           std::ranges::count_if(source.type.shape, [](const Index& extent) { return extent != 1; }),
           is_computed};
@@ -98,21 +107,38 @@ class Chooser {
     return result_.orders[*std::ranges::max_element(node.inputs, {}, rank)];
   }
 
+  // The axes along which the indices vary take the place of the axis that they index.
+  AxisOrder order_of_gather(const Lookup& lookup, const Node& node) const {
+    const Coordinates axes = axis_variables(node.type.shape);
+    Coordinates source = lookup.fixed;
+    for (size_t i = 0; i < lookup.axes.size(); ++i) {
+      const Shape& indices = result_.graph[node.inputs[i + 1]].type.shape;
+      for (size_t axis = 0; axis < axes.size(); ++axis) {
+        const auto is_fixed = [&](const Index& coordinate) { return depends_on(coordinate, axes[axis]); };
+        if (indices[axis] != 1 && std::ranges::none_of(lookup.fixed, is_fixed))
+          source[lookup.axes[i]] += axes[axis];
+      }
+    }
+    return order_through(source, node.type.shape, result_.orders[node.inputs[0]]);
+  }
+
   AxisOrder preferred_order(const Node& node) const {
     const size_t rank = node.type.shape.size();
-    return std::visit(Overloaded{[&](const Input&) { return row_major(rank); },
-                                 [&](const Constant&) { return row_major(rank); },
-                                 [&](const MatMul&) { return row_major(rank); },
-                                 [&](const Convolution&) { return channels_last(rank); },
-                                 [&](const WindowReduce&) { return channels_last(rank); },
-                                 [&](const Map&) { return order_of_operands(node); },
-                                 [&](const Concat&) { return order_of_operands(node); },
-                                 [&](const Reduce&) { return order_of_operands(node); },
-                                 [&](const Reindex& reindex) {
-                                   return order_through(reindex, node.type.shape,
-                                                        result_.orders[node.inputs[0]]);
-                                 }},
-                      node.operation);
+    const auto of_first = [&] { return result_.orders[node.inputs[0]]; };
+    return std::visit(
+        Overloaded{[&](const Convolution&) { return channels_last(rank); },
+                   [&](const WindowReduce&) { return channels_last(rank); },
+                   [&](const Map&) { return order_of_operands(node); },
+                   [&](const Concat&) { return order_of_operands(node); },
+                   [&](const Reduce&) { return of_first(); }, [&](const Scan&) { return of_first(); },
+                   [&](const Scatter&) { return of_first(); }, [&](const Softmax&) { return of_first(); },
+                   [&](const Normalize&) { return of_first(); },
+                   [&](const Gather& gather) { return order_of_gather(gather.lookup, node); },
+                   [&](const Reindex& reindex) {
+                     return order_through(reindex.source, node.type.shape, of_first());
+                   },
+                   [&](const auto&) { return row_major(rank); }},
+        node.operation);
   }
 
   LaidOutGraph result_;
@@ -151,6 +177,10 @@ Shape strides_of(const Shape& shape, const AxisOrder& order) {
 
 Index offset_of(const Coordinates& at, const Shape& strides) {
   return std::inner_product(at.begin(), at.end(), strides.begin(), Index(0));
+}
+
+bool is_given(const Node& node) {
+  return node.as<Input>() != nullptr || node.as<Constant>() != nullptr || node.as<Result>() != nullptr;
 }
 
 LaidOutGraph choose_layouts(const Graph& graph) { return Chooser().run(graph); }

@@ -17,6 +17,9 @@ size_t innermost_axis(const Shape& shape, const AxisOrder& order);
 Shape strides_of(const Shape& shape, const AxisOrder& order);
 Index offset_of(const Coordinates& at, const Shape& strides);
 
+/// True of the values that lie in memory, row-major, without a kernel of their own.
+bool is_given(const Node& node);
+
 struct LaidOutGraph {
   Graph graph;
   /// For each value, its layout in memory, or the one in which it is cheapest to read if it is never stored.
@@ -26,8 +29,8 @@ struct LaidOutGraph {
 };
 
 /// Convolution and pooling work channels last, and other values follow their operands. Copies are inserted
-/// where that meets a layout that is given: inputs and outputs are row-major. Afterwards every output is a
-/// value of its own that some kernel computes.
+/// where that meets a layout that is given: inputs and outputs are row-major, those of bodies too. Afterwards
+/// every output is a value of its own that some kernel computes.
 LaidOutGraph choose_layouts(const Graph& graph);
 
 }  // namespace strop::graph

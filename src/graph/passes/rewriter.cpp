@@ -17,13 +17,20 @@ Node Rewriter::translated(ValueId old) const {
 }
 
 ValueId Rewriter::add(Node node) {
+  node.origin.reset();
   graph_.nodes.push_back(std::move(node));
   return graph_.nodes.size() - 1;
+}
+
+void Rewriter::keep(ValueId old) {
+  moved_[old] = add(translated(old));
+  graph_.nodes.back().origin = old_[old].origin;
 }
 
 void Rewriter::replace(ValueId old, ValueId value) {
   ensure(old_[old].type == graph_[value].type, "a pass changed a value's type");
   moved_[old] = value;
+  if (!graph_[value].origin) graph_.nodes[value].origin = old_[old].origin;
   credit(value, old_[old].sources);
 }
 
@@ -42,6 +49,7 @@ Graph Rewriter::finish() {
   for (const NamedValue& input : old_.inputs) graph_.inputs.push_back({input.name, moved(input.value)});
   for (const NamedValue& output : old_.outputs) graph_.outputs.push_back({output.name, moved(output.value)});
   graph_.symbols = old_.symbols;
+  graph_.assignments = old_.assignments;
   return std::move(graph_);
 }
 

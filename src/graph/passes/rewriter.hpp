@@ -20,9 +20,9 @@ class Rewriter {
   /// A copy of an old node that reads the new values.
   [[nodiscard]] Node translated(ValueId old) const;
 
-  /// Appends a node that reads new values.
+  /// Appends a node that reads new values. It has no origin until it replaces an old value.
   ValueId add(Node node);
-  void keep(ValueId old) { moved_[old] = add(translated(old)); }
+  void keep(ValueId old);
   /// From now on `value` stands for `old`, and counts its sources among its own.
   void replace(ValueId old, ValueId value);
   /// Records that `value` also does the work of these source nodes.

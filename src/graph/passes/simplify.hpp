@@ -18,7 +18,8 @@ Graph merge_reindexing(const Graph& graph);
 /// Computes equal values once.
 Graph merge_common_values(const Graph& graph);
 
-/// Drops the values that no output needs. Inputs stay.
+/// For each value, whether an output needs it or a size that it binds. Inputs and requirements always count.
+std::vector<bool> live_values(const Graph& graph);
 Graph remove_dead_values(const Graph& graph);
 
 }  // namespace strop::graph

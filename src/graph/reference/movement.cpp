@@ -1,5 +1,6 @@
 // Reindex and Concat, which move elements without reading them as numbers.
 #include <cstring>
+#include <utility>
 
 #include "base/arithmetic.hpp"
 #include "graph/reference/operations.hpp"
@@ -9,18 +10,12 @@ namespace {
 
 using Column = std::vector<int64_t>;
 
-// The map over the variables of the actual extents, whose tighter bounds let it simplify further.
-Coordinates bound_source(const Reindex& reindex, const Call& call, const Coordinates& variables) {
-  const Coordinates declared = axis_variables(call.node.type.shape);
-  Coordinates source;
-  for (const Index& coordinate : reindex.source) {
-    source.push_back(substitute(substitute(coordinate, declared, variables),
-                                [&](const Index::Atom& atom) -> std::optional<Index> {
-                                  if (atom.kind != Index::Kind::symbol) return std::nullopt;
-                                  return call.bindings.at(atom.name);
-                                }));
-  }
-  return source;
+// The index over the variables of the actual extents, whose tighter bounds let it simplify further.
+Index at_actual_size(const Index& index, const Coordinates& variables, const Bindings& bindings) {
+  return substitute(index, [&](const Index::Atom& atom) -> std::optional<Index> {
+    if (atom.kind == Index::Kind::symbol) return bindings.at(atom.name);
+    return variables.at(axis_of_variable(atom));
+  });
 }
 
 size_t axis_of(const Index::Term& term, const Coordinates& variables) {
@@ -108,10 +103,26 @@ Tensor gather(const Tensor& input, const Extents& extents, const Coordinates& so
 
 }  // namespace
 
+std::vector<int64_t> evaluate_everywhere(const Index& index, const Extents& extents,
+                                         const Bindings& bindings) {
+  const Coordinates variables = axis_variables(to_shape(extents));
+  const Index actual = at_actual_size(index, variables, bindings);
+  const auto count = static_cast<size_t>(element_count(extents));
+  const Extents strides = strides_of(extents);
+  std::vector<Column> points(extents.size());
+  for (const Index& variable : leaves(actual)) {
+    const size_t axis = axis_of_variable(*variable.as_atom());
+    for (int64_t i = 0; std::cmp_less(i, count); ++i)
+      points[axis].push_back(i / strides[axis] % extents[axis]);
+  }
+  return evaluate_at(actual, variables, points, count);
+}
+
 Tensor compute(const Reindex& reindex, const Call& call) {
   const Tensor& input = call.inputs.at(0);
   const Coordinates variables = axis_variables(to_shape(call.extents));
-  const Coordinates source = bound_source(reindex, call, variables);
+  Coordinates source = reindex.source;
+  for (Index& coordinate : source) coordinate = at_actual_size(coordinate, variables, call.bindings);
   if (!reindex.fill || std::ranges::equal(source, input.extents, lies_within)) {
     const Index position = flatten(source, to_shape(input.extents));
     const std::optional<Extents> strides = linear_strides(position, variables);

@@ -18,15 +18,25 @@ struct Call {
   Extents extents;  ///< of the result
 };
 
+Tensor compute(const Iota& iota, const Call& call);
 Tensor compute(const Map& map, const Call& call);
 Tensor compute(const Reindex& reindex, const Call& call);
 Tensor compute(const Concat& concat, const Call& call);
+Tensor compute(const Gather& gather, const Call& call);
+Tensor compute(const Scatter& scatter, const Call& call);
 Tensor compute(const Reduce& reduce, const Call& call);
+Tensor compute(const Scan& scan, const Call& call);
 Tensor compute(const WindowReduce& pool, const Call& call);
 Tensor compute(const MatMul& matmul, const Call& call);
 Tensor compute(const Convolution& convolution, const Call& call);
+Tensor compute(const Sort& sort, const Call& call);
+Tensor compute(const Suppress& suppress, const Call& call);
+Tensor compute(const Compact& compact, const Call& call);
 
 int64_t value_of(const Index& index, const Bindings& bindings);
+/// An index over `axis_variables` at each point of `extents`, in row-major order.
+std::vector<int64_t> evaluate_everywhere(const Index& index, const Extents& extents,
+                                         const Bindings& bindings);
 
 /// Row-major strides in elements, but 0 for an axis of extent 1, so that it broadcasts.
 Extents strides_of(const Extents& extents);
@@ -45,6 +55,7 @@ inline bool is_less(Word a, Word b, DType dtype) {
 template <class Wide>
 Wide combine(Reduction reduction, Wide a, Wide b, DType dtype) {
   if (reduction == Reduction::sum) return a + b;
+  if (reduction == Reduction::product) return a * b;
   if constexpr (std::is_same_v<Wide, double>) {
     if (std::isnan(b)) return b;
   }

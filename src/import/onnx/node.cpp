@@ -131,9 +131,9 @@ std::optional<Integers> Node::integers_moved(std::string_view name, int64_t opse
 ValueId Node::map(const Values& inputs, const std::function<Scalar(const Scalars&)>& body) {
   Values tensors;
   Scalars operands;
-  Shape result;
+  size_t rank = 0;
   for (const ValueId value : inputs) {
-    result = graph::broadcast_together(result, shape(value));
+    rank = std::max(rank, shape(value).size());
     if (const std::optional<double> number = single_number(value)) {
       operands.push_back(graph::literal(*number, dtype(value)));
     } else {
@@ -141,8 +141,11 @@ ValueId Node::map(const Values& inputs, const std::function<Scalar(const Scalars
       tensors.push_back(value);
     }
   }
+  const ValueId result = builder().map(tensors, [&](const Scalars&) { return body(operands); });
   // A constant that became a literal may have had the highest rank.
-  return builder().reshape(builder().map(tensors, [&](const Scalars&) { return body(operands); }), result);
+  Shape full = shape(result);
+  full.insert(full.begin(), rank - full.size(), 1);
+  return builder().reshape(result, full);
 }
 
 ValueId Node::cast(ValueId value, DType dtype) {
@@ -188,7 +191,10 @@ std::vector<size_t> axes_between(size_t first, size_t end) {
 }
 
 void check_broadcasts_to(const Shape& operand, const Shape& shape) {
-  if (graph::broadcast_together(operand, shape) != shape) {
+  const auto fits = [](const Index& size, const Index& whole) {
+    return size == 1 || size == whole || !(size - whole).is_constant();
+  };
+  if (operand.size() > shape.size() || !std::equal(operand.rbegin(), operand.rend(), shape.rbegin(), fits)) {
     refuse(Fault::model, "the shape {} does not broadcast to {}", operand, shape);
   }
 }

@@ -11,6 +11,8 @@ struct Operator {
   std::string_view name;
   /// Builds the node's outputs in order, with the meaning that the operator has at the model's opset.
   Values (*translate)(Node&);
+  /// What a user should know, for the manual: limits, and inputs that must be constant.
+  std::string_view note;
 };
 
 /// Null where there is none.

@@ -93,8 +93,8 @@ Values transpose(Node& node) {
 
 Values expand(Node& node) {
   const ValueId input = node.input(0);
-  return {
-      node.builder().broadcast(input, graph::broadcast_together(node.shape(input), node.sizes(1, "shape")))};
+  return {node.builder().broadcast(
+      input, node.builder().broadcast_together({node.shape(input), node.sizes(1, "shape")}))};
 }
 
 }  // namespace

@@ -72,7 +72,7 @@ void Crew::run(const Job& job, int width) {
   // Serial numbers wrap, so a share that was long unused could otherwise pass for one of this run.
   for (int i = 0; i < width; ++i) workers_[i]->claims.store({serial, 0, 0}, std::memory_order_release);
   job_ = job;
-  open(job.steps.data(), {serial, 0, static_cast<uint16_t>(width)});
+  open(nullptr, {serial, 0, static_cast<uint16_t>(width)});
 
   // Both sides exchange, so either a worker sees the ticket before it sleeps, or this sees that it sleeps.
   for (int i = 1; i < width; ++i) {
@@ -82,12 +82,11 @@ void Crew::run(const Job& job, int width) {
   follow(0);
 }
 
-// Opens the first step from `step` on that has tasks, or ends the run.
-void Crew::open(const Step* step, Ticket last) {
-  const Step* const end = job_.steps.data() + job_.steps.size();
-  while (step != end && step->tasks <= 0) ++step;
+// Opens the next step, or ends the run.
+void Crew::open(const Step* finished, Ticket last) {
+  const Step* const step = job_.itinerary->after(finished);
   Ticket ticket{last.serial + 1, 0, 0};
-  if (step != end) {
+  if (step != nullptr) {
     ticket.units = static_cast<uint16_t>((step->tasks - 1) / tasks_per_unit(step->tasks) + 1);
     ticket.width = last.width;
     step_ = step;
@@ -138,7 +137,7 @@ void Crew::work(Ticket ticket, int self) {
     }
     // Counted before looking at the next share, so that the last to finish opens the next step at once.
     if (unfinished_.fetch_sub(finished, std::memory_order_acq_rel) == finished) {
-      open(step + 1, ticket);
+      open(step, ticket);
       return;
     }
   }

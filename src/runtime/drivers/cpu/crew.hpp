@@ -44,7 +44,7 @@ class Crew {
   };
   static_assert(std::atomic<Ticket>::is_always_lock_free && std::atomic<Claims>::is_always_lock_free);
 
-  void open(const Step* step, Ticket last);
+  void open(const Step* finished, Ticket last);
   int claim(Ticket ticket, int owner, bool from_front);
   void work(Ticket ticket, int self);
   void follow(int self);

@@ -7,7 +7,6 @@
 #include "base/processors.hpp"
 #include "runtime/drivers/cpu/crew.hpp"
 #include "runtime/drivers/cpu/thread_pool.hpp"
-#include "runtime/shapes.hpp"
 #include "target/host.hpp"
 
 namespace strop::runtime::cpu {
@@ -22,6 +21,15 @@ size_t scratch_stride_of(const artifact::Program& program) {
   for (const artifact::Kernel& kernel : program.kernels) bytes = std::max(bytes, kernel.scratch_bytes);
   return static_cast<size_t>(round_up(bytes, page));
 }
+
+class SingleStep final : public Itinerary {
+ public:
+  explicit SingleStep(const Step* step) : step_(step) {}
+  const Step* after(const Step* finished) override { return finished == nullptr ? step_ : nullptr; }
+
+ private:
+  const Step* step_;
+};
 
 }  // namespace
 
@@ -58,7 +66,8 @@ Execution::Execution(const artifact::Artifact& artifact, const artifact::Program
       arena_(Bytes::allocate(static_cast<size_t>(program.arena_bytes))),
       scratch_stride_(scratch_stride_of(program)),
       scratch_(Bytes::allocate(scratch_stride_ * static_cast<size_t>(threads))),
-      symbols_(artifact.symbols.size()) {
+      steps_(program.launches.size()),
+      course_(artifact, program, steps_) {
   for (const artifact::Launch& launch : program.launches) {
     for (const artifact::Argument& argument : launch.arguments) {
       if (argument.space == Space::input || argument.space == Space::output) {
@@ -68,9 +77,9 @@ Execution::Execution(const artifact::Artifact& artifact, const artifact::Program
     }
   }
   void* const* buffers = buffers_.data();
-  for (const artifact::Launch& launch : program.launches) {
+  for (size_t i = 0; const artifact::Launch& launch : program.launches) {
     std::byte* entry = code.writable() + program.kernels[launch.kernel].entry;
-    steps_.push_back({reinterpret_cast<artifact::KernelFunction>(entry), buffers});
+    steps_[i++] = {reinterpret_cast<artifact::KernelFunction>(entry), buffers};
     buffers += launch.arguments.size();
   }
   prepare_threads(threads);
@@ -86,32 +95,33 @@ void* Execution::fixed_address(const artifact::Argument& argument) const {
   return nullptr;
 }
 
-void Execution::set_symbols(std::span<const int64_t> values) {
-  if (has_task_counts_ && std::ranges::equal(values, symbols_)) return;
-  has_task_counts_ = false;
-  std::ranges::copy(values, symbols_.begin());
-  for (size_t i = 0; i < steps_.size(); ++i)
-    steps_[i].tasks = value_of(program_.launches[i].tasks, artifact_, values);
-  has_task_counts_ = true;
-}
-
-void Execution::set_ports(std::span<void* const> inputs, std::span<void* const> outputs) {
+void Execution::start(std::span<const int64_t> symbols, std::span<void* const> inputs,
+                      std::span<void* const> outputs) {
+  course_.start(symbols);
   for (const PortUse& use : port_uses_)
     buffers_[use.buffer] = (use.space == Space::input ? inputs : outputs)[use.index];
 }
 
-Job Execution::job(std::span<const Step> steps) const {
-  return {steps, symbols_.data(), scratch_.writable(), scratch_stride_};
+Job Execution::job(Itinerary& itinerary) {
+  return {&itinerary, course_.most_tasks(), course_.table().data(), scratch_.writable(), scratch_stride_};
 }
 
-void Execution::run() { run_job(job(steps_), threads_); }
+void Execution::run() {
+  run_job(job(course_), threads_);
+  course_.check();
+}
 
-void Execution::run_timed(std::span<double> seconds) {
-  ensure(seconds.size() == steps_.size(), "a timed run needs one number for each launch");
-  for (size_t i = 0; i < steps_.size(); ++i) {
+void Execution::run_observed(const Observer& observer) {
+  for (const Step* step = course_.after(nullptr); step != nullptr;) {
+    SingleStep single(step);
     const auto start = std::chrono::steady_clock::now();
-    run_job(job({&steps_[i], 1}), 1);
-    seconds[i] += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    run_job(job(single), 1);
+    const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
+    const auto launch = static_cast<size_t>(step - steps_.data());
+    const std::span arguments(step->buffers, program_.launches[launch].arguments.size());
+    step = course_.after(step);
+    course_.check();
+    observer({launch, taken.count(), arguments, course_.symbols()});
   }
 }
 

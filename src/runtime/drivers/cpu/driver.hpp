@@ -5,7 +5,8 @@
 #include <vector>
 
 #include "artifact/artifact.hpp"
-#include "runtime/drivers/cpu/job.hpp"
+#include "runtime/drivers/cpu/course.hpp"
+#include "runtime/model.hpp"
 
 namespace strop::runtime::cpu {
 
@@ -22,14 +23,15 @@ class Execution {
   Execution(const artifact::Artifact& artifact, const artifact::Program& program, const Bytes& code,
             int threads);
 
-  /// Sets the value of each symbol, and with them the task counts.
-  void set_symbols(std::span<const int64_t> values);
-  /// Sets where the dense inputs and outputs lie.
-  void set_ports(std::span<void* const> inputs, std::span<void* const> outputs);
-
+  /// Begins a run, given the symbols that the inputs bind and where the dense inputs and outputs lie.
+  void start(std::span<const int64_t> symbols, std::span<void* const> inputs, std::span<void* const> outputs);
+  /// Refuses the run if a launch fails.
   void run();
-  /// On this thread alone, adding each launch's seconds to its element of `seconds`.
-  void run_timed(std::span<double> seconds);
+  /// The same on this thread alone, with a call after each launch.
+  void run_observed(const Observer& observer);
+
+  /// As the latest run left them.
+  [[nodiscard]] std::span<const int64_t> symbols() const { return course_.symbols(); }
 
  private:
   struct PortUse {
@@ -39,7 +41,7 @@ class Execution {
   };
 
   void* fixed_address(const artifact::Argument& argument) const;
-  [[nodiscard]] Job job(std::span<const Step> steps) const;
+  Job job(Itinerary& itinerary);
 
   const artifact::Artifact& artifact_;
   const artifact::Program& program_;
@@ -47,11 +49,11 @@ class Execution {
   Bytes arena_;
   size_t scratch_stride_;
   Bytes scratch_;
-  std::vector<int64_t> symbols_;
-  bool has_task_counts_ = false;
+
   std::vector<void*> buffers_;  ///< the arguments of all launches, one launch after another
   std::vector<PortUse> port_uses_;
   std::vector<Step> steps_;
+  Course course_;
 };
 
 }  // namespace strop::runtime::cpu

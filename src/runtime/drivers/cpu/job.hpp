@@ -1,7 +1,5 @@
 #pragma once
 
-#include <span>
-
 #include "artifact/artifact.hpp"
 
 namespace strop::runtime::cpu {
@@ -13,10 +11,21 @@ struct Step {
   int64_t tasks = 0;
 };
 
+/// Chooses a run's steps. Whichever thread ends one asks for the next, and no two ask at once.
+class Itinerary {
+ public:
+  /// A step with at least one task, or null at the end. `finished` is null at the start.
+  virtual const Step* after(const Step* finished) = 0;
+
+ protected:
+  ~Itinerary() = default;
+};
+
 /// One run. Each step begins when all tasks of the one before have ended.
 struct Job {
-  std::span<const Step> steps;
-  const int64_t* symbols = nullptr;
+  Itinerary* itinerary = nullptr;
+  int64_t most_tasks = 1;  ///< of any step: more threads would be of no use
+  int64_t* symbols = nullptr;
   /// Worker `i` has the scratch at `scratch + i * scratch_stride`.
   std::byte* scratch = nullptr;
   size_t scratch_stride = 0;

@@ -72,9 +72,9 @@ class Lease {
 };
 
 void run_alone(const Job& job) {
-  for (const Step& step : job.steps) {
-    for (int64_t task = 0; task < step.tasks; ++task) {
-      step.kernel(step.buffers, job.symbols, job.scratch, task, task - 1);
+  for (const Step* step = job.itinerary->after(nullptr); step != nullptr; step = job.itinerary->after(step)) {
+    for (int64_t task = 0; task < step->tasks; ++task) {
+      step->kernel(step->buffers, job.symbols, job.scratch, task, task - 1);
     }
   }
 }
@@ -84,9 +84,7 @@ void run_alone(const Job& job) {
 void prepare_threads(int threads) { Lease(threads).start_workers(); }
 
 void run_job(const Job& job, int threads) {
-  int64_t most_tasks = 1;
-  for (const Step& step : job.steps) most_tasks = std::max(most_tasks, step.tasks);
-  Lease lease(static_cast<int>(std::min<int64_t>(threads, most_tasks)));
+  Lease lease(static_cast<int>(std::clamp<int64_t>(job.most_tasks, 1, threads)));
   const int width = lease.start_workers();
   const KernelFloatMode mode;
   if (width == 1) {

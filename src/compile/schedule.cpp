@@ -1,0 +1,234 @@
+// Flattens a graph and its bodies into steps, and generates their kernels.
+//
+// A plan has no jumps forward: each launch has a condition, and those of a branch that is not taken are
+// passed over. A loop's last launch moves its sizes on and goes back. A body's inputs are the storage of the
+// node's operands, and a branch writes its outputs straight into the node's results. A loop copies what it
+// carries, since a round reads the old values while it writes the new.
+#include <algorithm>
+
+#include "base/arithmetic.hpp"
+#include "base/parallel.hpp"
+#include "compile/stages.hpp"
+#include "generate/control.hpp"
+#include "graph/symbols.hpp"
+
+namespace strop::compile {
+namespace {
+
+using artifact::Space;
+using graph::FusedGraph;
+using graph::Node;
+using graph::ValueId;
+
+void collect_bound_symbols(const FusedGraph& fused, std::vector<Index>& symbols) {
+  for (const Node& node : fused.graph.nodes) {
+    for (const Index& symbol : symbols_bound_by(node)) {
+      if (std::ranges::count(symbols, symbol) == 0) symbols.push_back(symbol);
+    }
+  }
+  for (const auto& [value, bodies] : fused.bodies) {
+    for (const FusedGraph& body : bodies) collect_bound_symbols(body, symbols);
+  }
+}
+
+class Scheduler {
+ public:
+  Scheduler(const FusedGraph& fused, const Target& target) : target_(target), symbols_(symbols_of(fused)) {
+    for (const auto& [space, ports] :
+         {std::pair{Space::input, &fused.graph.inputs}, {Space::output, &fused.graph.outputs}}) {
+      for (uint32_t index = 0; const graph::NamedValue& port : *ports) {
+        Storage& storage = result_.storages[storage_of(fused, port.value)];
+        storage.space = space;
+        storage.index = index++;
+      }
+    }
+    add_region(fused, 1);
+  }
+
+  Schedule finish(const Choice& choose) && {
+    std::vector<Step>& steps = result_.steps;
+    std::vector<decltype(generate::Generated::arguments)> arguments(steps.size());
+    parallel_for(steps.size(), [&](size_t position) {
+      if (steps[position].group != nullptr) arguments[position] = generate(position, choose);
+    });
+    for (size_t position = 0; position < steps.size(); ++position) {
+      Step& step = steps[position];
+      for (auto& argument : arguments[position]) {
+        if (const auto* value = std::get_if<ValueId>(&argument)) {
+          step.arguments.emplace_back(
+              StorageUse{storage_of(*step.region, *value), *value == step.group->result()});
+        } else {
+          step.arguments.emplace_back(std::move(std::get<generate::PackedConstants>(argument)));
+        }
+      }
+      step.launch.tasks = step.kernel.tasks;
+      step.launch.failures = step.kernel.failures;
+      step.launch.binds = step.kernel.bound_symbols;
+    }
+    return std::move(result_);
+  }
+
+ private:
+  decltype(generate::Generated::arguments) generate(size_t position, const Choice& choose) {
+    Step& step = result_.steps[position];
+    const std::vector<generate::Candidate> candidates =
+        generate::candidates(*step.region, *step.group, target_);
+    const generate::Candidate& chosen = candidates.at(choose(position, candidates));
+    step.launch.generator = chosen.generator;
+    step.launch.configuration = chosen.configuration;
+    try {
+      generate::Generated generated =
+          generate::build_kernel(*step.region, *step.group, target_, chosen, symbols_);
+      step.kernel = std::move(generated.kernel);
+      return std::move(generated.arguments);
+    } catch (const Error& error) {
+      refuse(error.fault(), "in '{}': {}", join(step.launch.nodes, "', '"), error.what());
+    }
+  }
+
+  size_t new_storage() {
+    result_.storages.emplace_back();
+    return result_.storages.size() - 1;
+  }
+
+  void make_room(size_t storage, int64_t bytes) {
+    result_.storages[storage].bytes = std::max(result_.storages[storage].bytes, bytes);
+  }
+
+  void place(const FusedGraph& region, ValueId value, size_t storage) {
+    result_.storage_of[{&region, value}] = storage;
+    make_room(storage, largest_byte_count(region.graph[value].type));
+  }
+
+  size_t storage_of(const FusedGraph& region, ValueId value) {
+    if (!result_.storage_of.contains({&region, value})) {
+      place(region, value, new_storage());
+      if (const auto* constant = region.graph[value].as<graph::Constant>()) {
+        result_.storages.back().space = Space::segment;
+        result_.storages.back().constant = constant->tensor.bytes;
+      }
+    }
+    return result_.storage_of.at({&region, value});
+  }
+
+  Step& add_step(const FusedGraph& region, std::string_view kind, std::vector<std::string> nodes,
+                 const Index& condition) {
+    artifact::Launch launch{.name = format("{}_{}", kind, result_.steps.size()),
+                            .nodes = std::move(nodes),
+                            .condition = condition};
+    return result_.steps.emplace_back(Step{.launch = std::move(launch), .region = &region});
+  }
+
+  void add_region(const FusedGraph& region, const Index& condition) {
+    const std::vector<std::vector<ValueId>> users = users_of(region.graph);
+    for (const graph::Group& group : region.groups) {
+      const Node& node = region.graph[group.anchor];
+      if (bodies_of(node.operation).empty()) {
+        add_step(region, name_of(node.operation), sources_of(region, group), condition).group = &group;
+        continue;
+      }
+      Control control{region, node, region.bodies.at(group.anchor), condition, {}};
+      for (const ValueId user : users[group.anchor]) {
+        control.results[std::get<graph::Result>(region.graph[user].operation).position] = user;
+      }
+      if (const auto* loop = node.as<graph::Loop>()) {
+        add_loop(control, *loop);
+      } else {
+        const Index& holds = std::get<graph::If>(node.operation).condition;
+        add_branch(control, control.bodies[0], min(condition, holds));
+        add_branch(control, control.bodies[1], min(condition, 1 - holds));
+      }
+    }
+  }
+
+  // An `If` or a `Loop`.
+  struct Control {
+    const FusedGraph& region;
+    const Node& node;
+    const std::vector<FusedGraph>& bodies;
+    Index condition;
+    std::map<size_t, ValueId> results;  // those that are read, by position
+  };
+
+  void add_assignments(const Control& control, const std::vector<graph::SizeAssignment>& assignments,
+                       const Index& condition) {
+    Step& step = add_step(control.region, "sizes", control.node.sources, condition);
+    step.launch.generator = "sizes";
+    step.kernel = generate::assigning_kernel(assignments, control.node.sources, symbols_);
+  }
+
+  void add_copy(const Control& control, const FusedGraph& region, ValueId value, size_t to,
+                const Index& offset, const Index& condition) {
+    const TensorType& type = region.graph[value].type;
+    if (largest_byte_count(type) == 0) return;
+    // At the upper bound, since the copy comes before the check that its sizes are in range.
+    const int64_t size = size_of(type.dtype);
+    make_room(to, checked_add(checked_multiply(offset.bounds().max, size), largest_byte_count(type)));
+    const size_t from = storage_of(region, value);
+    Step& step = add_step(control.region, "copy", control.node.sources, condition);
+    step.launch.generator = "copy";
+    step.kernel =
+        generate::copying_kernel(type, offset, result_.storages[to].bytes / size, target_, symbols_);
+    step.arguments = {StorageUse{from, false}, StorageUse{to, true}};
+  }
+
+  void share_operands(const Control& control, const FusedGraph& body, size_t first) {
+    for (size_t i = first; i < body.graph.inputs.size(); ++i) {
+      result_.storage_of[{&body, body.graph.inputs[i].value}] =
+          storage_of(control.region, control.node.inputs[i]);
+    }
+  }
+
+  void add_branch(const Control& control, const FusedGraph& body, const Index& condition) {
+    share_operands(control, body, 0);
+    for (const auto& [position, result] : control.results) {
+      place(body, body.graph.outputs[position].value, storage_of(control.region, result));
+    }
+    add_region(body, condition);
+    if (!body.graph.assignments.empty()) add_assignments(control, body.graph.assignments, condition);
+  }
+
+  void add_loop(const Control& control, const graph::Loop& loop) {
+    const FusedGraph& body = control.bodies[0];
+    share_operands(control, body, loop.carried);
+    add_assignments(control, loop.start, control.condition);
+    for (size_t i = 0; i < loop.carried; ++i) {
+      const size_t carry = storage_of(body, body.graph.inputs[i].value);
+      if (control.results.contains(i)) place(control.region, control.results.at(i), carry);
+      add_copy(control, control.region, control.node.inputs[i], carry, 0, control.condition);
+    }
+
+    const auto first = static_cast<uint32_t>(result_.steps.size());
+    const Index running = min(control.condition, loop.condition);
+    add_region(body, running);
+    for (size_t i = 0; i < body.graph.outputs.size(); ++i) {
+      const ValueId output = body.graph.outputs[i].value;
+      if (i < loop.carried) {
+        add_copy(control, body, output, storage_of(body, body.graph.inputs[i].value), 0, running);
+      } else if (control.results.contains(i)) {
+        add_copy(control, body, output, storage_of(control.region, control.results.at(i)),
+                 loop.counter * element_count(body.graph[output].type.shape), running);
+      }
+    }
+    add_assignments(control, body.graph.assignments, running);
+    result_.steps.back().launch.repeats_from = first;
+  }
+
+  const Target& target_;
+  std::vector<Index> symbols_;
+  Schedule result_;
+};
+
+}  // namespace
+
+std::vector<Index> symbols_of(const FusedGraph& fused) {
+  std::vector<Index> symbols = fused.graph.symbols;
+  collect_bound_symbols(fused, symbols);
+  return symbols;
+}
+
+Schedule schedule(const FusedGraph& fused, const Target& target, const Choice& choose) {
+  return Scheduler(fused, target).finish(choose);
+}
+
+}  // namespace strop::compile

@@ -1,0 +1,64 @@
+#include "runtime/drivers/cpu/course.hpp"
+
+#include <algorithm>
+
+#include "runtime/shapes.hpp"
+
+namespace strop::runtime::cpu {
+
+Course::Course(const artifact::Artifact& artifact, const artifact::Program& program, std::span<Step> steps)
+    : program_(program),
+      steps_(steps),
+      given_(artifact.symbols.size()),
+      table_(artifact.symbols.size() + artifact::status_words) {
+  const SymbolSlots slots = slots_of(artifact.symbols);
+  for (const artifact::Launch& launch : program.launches) {
+    rules_.push_back(
+        {{launch.condition, slots},
+         {launch.tasks, slots},
+         depends_on_data(artifact, launch.condition) || depends_on_data(artifact, launch.tasks)});
+  }
+}
+
+void Course::start(std::span<const int64_t> symbols) {
+  std::fill(std::ranges::copy(symbols, table_.begin()).out, table_.end(), 0);
+  failed_.reset();
+  if (has_counts_ && std::ranges::equal(symbols, given_)) return;
+  std::ranges::copy(symbols, given_.begin());
+  most_tasks_ = 0;
+  for (size_t i = 0; i < steps_.size(); ++i) {
+    steps_[i].tasks =
+        rules_[i].follows_launches ? program_.launches[i].tasks.bounds().max : rules_[i].count(symbols);
+    most_tasks_ = std::max(most_tasks_, steps_[i].tasks);
+  }
+  has_counts_ = true;
+}
+
+const Step* Course::after(const Step* finished) {
+  size_t next = 0;
+  if (finished != nullptr) {
+    const auto last = static_cast<size_t>(finished - steps_.data());
+    if (table_[given_.size()] != 0) {
+      failed_ = last;
+      return nullptr;
+    }
+    const std::optional<uint32_t>& again = program_.launches[last].repeats_from;
+    next = again && rules_[last].condition(table_) >= 1 ? *again : last + 1;
+  }
+  for (; next < steps_.size(); ++next) {
+    if (rules_[next].follows_launches) steps_[next].tasks = rules_[next].count(table_);
+    if (steps_[next].tasks > 0) return &steps_[next];
+  }
+  return nullptr;
+}
+
+void Course::check() const {
+  if (!failed_) return;
+  const std::span status = std::span(table_).subspan(given_.size());
+  const std::vector<Failure>& failures = program_.launches[*failed_].failures;
+  ensure(status[0] >= 1 && status[0] <= std::ssize(failures),
+         "a launch failed for a reason that it does not list");
+  refuse(Fault::input, "{}", failures[static_cast<size_t>(status[0] - 1)].sentence(status.subspan(1)));
+}
+
+}  // namespace strop::runtime::cpu

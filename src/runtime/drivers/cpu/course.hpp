@@ -1,0 +1,50 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "runtime/drivers/cpu/job.hpp"
+#include "runtime/formula.hpp"
+
+namespace strop::runtime::cpu {
+
+/// Which launch of a program comes next, and with how many tasks. It owns the run's table of symbols.
+class Course final : public Itinerary {
+ public:
+  /// `steps` has one for each launch, and is given its task counts.
+  Course(const artifact::Artifact& artifact, const artifact::Program& program, std::span<Step> steps);
+
+  /// Begins a run, with the values of the symbols that the inputs bind.
+  void start(std::span<const int64_t> symbols);
+  const Step* after(const Step* finished) override;
+
+  [[nodiscard]] int64_t most_tasks() const { return most_tasks_; }
+  /// The symbols, and after them the status.
+  [[nodiscard]] std::span<int64_t> table() { return table_; }
+  [[nodiscard]] std::span<const int64_t> symbols() const { return std::span(table_).first(given_.size()); }
+  /// Refuses the run if a launch has failed.
+  void check() const;
+
+ private:
+  struct Rule {
+    Formula condition;
+    Formula tasks;
+    bool follows_launches = false;  ///< whether either uses a symbol that a launch binds
+
+    [[nodiscard]] int64_t count(std::span<const int64_t> symbols) const {
+      return condition(symbols) >= 1 ? tasks(symbols) : 0;
+    }
+  };
+
+  const artifact::Program& program_;
+  std::span<Step> steps_;
+  std::vector<Rule> rules_;
+  std::vector<int64_t> given_;  ///< by the last run's inputs
+  bool has_counts_ = false;
+  int64_t most_tasks_ = 0;
+  std::vector<int64_t> table_;
+  std::optional<size_t> failed_;
+};
+
+}  // namespace strop::runtime::cpu
