@@ -91,7 +91,8 @@ ValueId Builder::sort(ValueId input, bool descending, const Index& count) {
   if (result.empty()) refuse(Fault::model, "a scalar cannot be sorted");
   require(min(count, result.back() - count), {{"", " elements are asked of an axis that has ", ""}},
           {count, result.back()});
-  result.back() = count;
+  // Memory is planned at the bound, which a count that only the run knows may have far above the row's.
+  result.back() = clamp(count, 0, result.back().bounds().max);
   return add(Sort{descending}, {input}, {DType::i64, std::move(result)});
 }
 

@@ -13,6 +13,9 @@ std::vector<Candidate> contraction(const Problem& problem);
 std::vector<Candidate> winograd(const Problem& problem);
 std::vector<Candidate> depthwise_and_pooling(const Problem& problem);
 std::vector<Candidate> row_reduction(const Problem& problem);
+std::vector<Candidate> scatter_and_scan(const Problem& problem);
+/// Sorting, compaction and non-max suppression.
+std::vector<Candidate> selection(const Problem& problem);
 /// Binds and checks sizes.
 std::vector<Candidate> sizes(const Problem& problem);
 /// Any problem that has no generator of its own.

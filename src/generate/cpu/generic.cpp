@@ -4,58 +4,11 @@
 #include "base/overloaded.hpp"
 #include "generate/cpu/generators.hpp"
 #include "generate/cpu/loops.hpp"
+#include "generate/cpu/sweep.hpp"
 #include "generate/cpu/window.hpp"
 
 namespace strop::generate::cpu {
 namespace {
-
-using VectorBody = std::function<void(const Coordinates& at, int lanes)>;
-
-// The elements of a shape as lines along its innermost axis, shared between tasks.
-class Sweep {
- public:
-  Sweep(Shape shape, graph::AxisOrder order, int lanes)
-      : shape_(std::move(shape)), outer_(std::move(order)), lanes_(lanes) {
-    if (!shape_.empty()) axis_ = graph::innermost_axis(shape_, outer_);
-    std::erase(outer_, axis_);
-  }
-
-  // Lines are cut only where they are too few to go round.
-  [[nodiscard]] Shape grid(double cycles) const {
-    const int64_t tasks = task_count(cycles, planned(lines() * vectors()));
-    const int64_t across = std::min(tasks, planned(lines()));
-    return {min(lines(), across), min(vectors(), tasks / across)};
-  }
-
-  void run(Builder& b, const Shape& grid, const Coordinates& point, const VectorBody& body) const {
-    const Range own = share(lines(), grid[0], point[0]);
-    b.loop(own.begin, own.end, [&](const Index& line) {
-      const Coordinates outer = unflatten(line, outer_shape());
-      Coordinates at(shape_.size());
-      for (size_t i = 0; i < outer_.size(); ++i) at[outer_[i]] = outer[i];
-      for_pieces(b, length(), lanes_, share(vectors(), grid[1], point[1]),
-                 [&](const Index& start, int lanes) {
-                   if (!at.empty()) at[axis_] = start + lane(lanes);
-                   body(at, lanes);
-                 });
-    });
-  }
-
- private:
-  [[nodiscard]] Shape outer_shape() const {
-    Shape shape;
-    for (size_t axis : outer_) shape.push_back(shape_[axis]);
-    return shape;
-  }
-  [[nodiscard]] Index lines() const { return element_count(outer_shape()); }
-  [[nodiscard]] Index length() const { return shape_.empty() ? 1 : shape_[axis_]; }
-  [[nodiscard]] Index vectors() const { return ceil_divide(length(), lanes_); }
-
-  Shape shape_;
-  graph::AxisOrder outer_;
-  size_t axis_ = 0;
-  int lanes_;
-};
 
 // The points that one element of the result combines.
 Shape domain_of(const Problem& problem) {
@@ -165,8 +118,7 @@ void build(Builder& b, const Problem& problem, const Callbacks& io, int lanes) {
 }  // namespace
 
 std::vector<Candidate> generic(const Problem& problem) {
-  // Bytes are widened sooner or later, so they get no more lanes than floats do.
-  const int widest = std::min(problem.lanes(), problem.target.vector_bytes / 4);
+  const int widest = lanes_for(problem.type.dtype, problem.target);
   std::vector<Candidate> offers;
   for (int lanes : {widest, 1}) {
     offers.push_back(

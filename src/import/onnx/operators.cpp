@@ -10,8 +10,9 @@ namespace {
 const std::map<std::string_view, Operator>& table() {
   static const auto operators = [] {
     std::map<std::string_view, Operator> all;
-    for (const auto family : {elementwise_operators, matrix_operators, reduction_operators,
-                              reshaping_operators, slicing_operators, value_operators, window_operators}) {
+    for (const auto family :
+         {elementwise_operators, matrix_operators, reduction_operators, reshaping_operators,
+          selection_operators, slicing_operators, value_operators, window_operators}) {
       for (const Operator& entry : family())
         ensure(all.emplace(entry.name, entry).second, "an operator is listed twice");
     }

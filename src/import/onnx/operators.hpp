@@ -23,6 +23,7 @@ std::vector<Operator> elementwise_operators();
 std::vector<Operator> matrix_operators();
 std::vector<Operator> reduction_operators();
 std::vector<Operator> reshaping_operators();
+std::vector<Operator> selection_operators();
 std::vector<Operator> slicing_operators();
 std::vector<Operator> value_operators();
 std::vector<Operator> window_operators();

@@ -1,0 +1,110 @@
+// The generators that scatter, scan and choose, against the reference interpreter.
+#include "generate/harness.hpp"
+
+namespace strop::testing {
+namespace {
+
+using graph::Reduction;
+using graph::Scalar;
+using graph::ValueId;
+using Scalars = std::vector<Scalar>;
+
+DType any_type(Case& c) {
+  using enum DType;
+  return c.random.among({f32, f32, f64, i8, i16, i32, i64, u8, u32, u64});
+}
+
+// In any layout, with one long axis, and now and then empty.
+ValueId any_tensor(Case& c, DType dtype, int64_t longest) {
+  const int64_t rank = c.random.between(1, 3);
+  const int64_t long_axis = c.random.between(0, rank - 1);
+  Shape shape;
+  for (int64_t axis = 0; axis < rank; ++axis) {
+    shape.push_back(
+        c.size(format("n{}", axis), c.random.one_in(3) ? 0 : 1, axis == long_axis ? longest : 9, 3));
+  }
+  const auto any_axis = [&] { return static_cast<size_t>(c.random.between(0, rank - 1)); };
+  const size_t from = any_axis();
+  return c.b.move_axis(c.input(shape, dtype), from, any_axis());
+}
+
+size_t any_axis(Case& c, ValueId value) {
+  return static_cast<size_t>(c.random.between(0, std::ssize(c.b.shape(value)) - 1));
+}
+
+void any_scatter(Case& c) {
+  const DType dtype = any_type(c);
+  const ValueId data = any_tensor(c, dtype, 2000);
+  const size_t axis = any_axis(c, data);
+  Shape domain = c.b.shape(data);
+  const Index size = domain[axis];
+  domain[axis] = min(size, 1) * c.random.between(1, 12);
+  Shape varying = domain;
+  for (size_t other = 0; other < domain.size(); ++other) {
+    if (other != axis && !c.random.one_in(3)) varying[other] = 1;
+  }
+  const ValueId indices = c.b.map({c.input(varying, DType::i64)}, [&](const Scalars& x) {
+    return graph::apply(ScalarOp::remainder, {x[0] * 19, graph::size_value(max(size, 1), DType::i64)});
+  });
+  const auto reduction = c.random.among<std::optional<Reduction>>(
+      {std::nullopt, std::nullopt, Reduction::sum, Reduction::product, Reduction::min, Reduction::max});
+  const auto same = [](const Coordinates& at) { return at; };
+  c.b.output("y", c.b.scatter(data, c.input(domain, dtype), {axis}, {indices}, same, reduction));
+}
+
+void any_scan(Case& c) {
+  const ValueId x = any_tensor(c, any_type(c), 150);
+  const auto reduction = c.random.among({Reduction::sum, Reduction::product, Reduction::min, Reduction::max});
+  c.b.output("y", c.b.scan(x, reduction, any_axis(c, x)));
+}
+
+void any_sort(Case& c) {
+  const DType dtype = any_type(c);
+  ValueId x = any_tensor(c, dtype, 700);
+  if (is_float(dtype) && c.random.one_in(2)) {
+    // Ties, both zeros, both infinities and NaN.
+    x = c.b.map({x}, [](const Scalars& v) {
+      return graph::apply(ScalarOp::round, {v[0] * 5}) / graph::apply(ScalarOp::round, {v[0] * v[0] * 2}) *
+             graph::apply(ScalarOp::round, {v[0] - 0.4});
+    });
+  }
+  const Index length = c.b.shape(x).back();
+  const Index count = min(length, c.random.among<int64_t>({1, 3, 20, 1000}));
+  c.b.output("y", c.b.sort(x, c.random.one_in(2), count));
+}
+
+void any_compaction(Case& c) {
+  const Index length = c.size("length", 0, 300, 2);
+  const double limit = c.random.among({-0.9, 0.0, 2.0});
+  const ValueId mask = c.b.map(
+      {c.input({length})}, [&](const Scalars& x) { return less(x[0], graph::literal(limit, DType::f32)); });
+  if (c.random.one_in(2)) c.b.output("mask", mask);
+  c.b.output("y", c.b.compact(mask));
+}
+
+void any_suppression(Case& c) {
+  const Index batch = c.size("batch", 1, 2, 4);
+  const Index count = c.size("count", 0, 200, 2);
+  const auto coarse = [&](ValueId value) {
+    return c.b.map({value}, [](const Scalars& x) { return graph::apply(ScalarOp::round, {x[0] * 8}); });
+  };
+  const ValueId boxes = coarse(c.input({batch, count, 4}));
+  const ValueId scores = coarse(c.b.transpose(c.input({batch, count, c.random.between(1, 5)}), {0, 2, 1}));
+  const ValueId overlap_limit = c.b.scalar(c.random.among({0.0, 0.25, 0.5, 1.0}), DType::f32);
+  const ValueId score_limit = c.b.scalar(c.random.among({-9.0, 0.0, 6.0}), DType::f32);
+  c.b.output("y",
+             c.b.suppress(boxes, scores, overlap_limit, score_limit, c.random.among<int64_t>({1, 20, 500})));
+}
+
+class Selection : public OnEveryMachine {};
+
+TEST_P(Selection, Scatters) { check("scatter", 6, any_scatter); }
+TEST_P(Selection, Scans) { check("scan", 4, any_scan); }
+TEST_P(Selection, Sorts) { check("selection", 6, any_sort); }
+TEST_P(Selection, Compacts) { check("selection", 3, any_compaction); }
+TEST_P(Selection, Suppresses) { check("selection", 3, any_suppression); }
+
+STROP_ON_EVERY_MACHINE(Selection);
+
+}  // namespace
+}  // namespace strop::testing
