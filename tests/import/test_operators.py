@@ -174,7 +174,6 @@ def test_gemm_takes_any_rank_since_opset_29():
         (case("Reshape", X, ints(6, 4), given=2), "'shape' is known only when the model runs"),
         (case("Gather", X, ints(1), given=2), "'indices' is known only when the model runs"),
         (case("MaxPool", IMAGE, kernel_shape=[2, 2], outputs=2), "output 1"),
-        (case("BatchNormalization", IMAGE, *STATISTICS, training_mode=1), "training mode"),
         (case("Dropout", X, np.float32(0.3), np.bool_(True)), "training mode"),
         (case("Cast", X, to=TensorProto.STRING), "STRING"),
         (case("Relu", X, slope=2.0), "attribute 'slope'"),

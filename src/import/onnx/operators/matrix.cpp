@@ -1,4 +1,6 @@
+// Products and determinants of matrices.
 #include "import/onnx/operators.hpp"
+#include "import/onnx/operators/operands.hpp"
 
 namespace strop::import::onnx {
 namespace {
@@ -21,36 +23,86 @@ Values matmul(Node& node) {
   return {multiply(node.builder(), left, node.input(1))};
 }
 
-ValueId gemm_operand(Node& node, size_t position, std::string_view transposed) {
-  const ValueId value = node.input(position);
+// Swaps the last two axes if the attribute asks for it.
+ValueId transposed_by(Node& node, std::string_view attribute, ValueId value) {
   const size_t rank = node.shape(value).size();
-  const bool has_any_rank = position == 0 && node.opset() >= 29;
-  if (rank != 2 && !has_any_rank)
-    refuse(Fault::model, "expected a matrix, but found {}", node.builder().type(value));
-  if (node.integer(transposed).value_or(0) == 0 || rank < 2) return value;
-  std::vector<size_t> axes = axes_between(0, rank);
-  std::swap(axes[rank - 2], axes[rank - 1]);
-  return node.builder().transpose(value, axes);
+  if (node.integer(attribute).value_or(0) == 0 || rank < 2) return value;
+  return node.builder().move_axis(value, rank - 1, rank - 2);
+}
+
+ValueId scaled(Node& node, ValueId value, double factor) {
+  return factor == 1 ? value : node.map({value}, [&](const Scalars& x) { return x[0] * factor; });
 }
 
 Values gemm(Node& node) {
-  const auto scaled = [&](ValueId value, double factor) {
-    if (factor == 1) return value;
-    if (!is_float(node.dtype(value))) refuse(Fault::unsupported, "alpha and beta must be 1 for integers");
-    return node.map({value}, [&](const Scalars& x) { return x[0] * factor; });
-  };
-  const ValueId left = gemm_operand(node, 0, "transA");
-  const ValueId right = gemm_operand(node, 1, "transB");
-  const ValueId product = scaled(multiply(node.builder(), left, right), node.real("alpha").value_or(1));
+  if (node.opset() < 29) shape_of_rank(node, node.input(0), 2, "A");
+  shape_of_rank(node, node.input(1), 2, "B");
+  const ValueId left = transposed_by(node, "transA", node.input(0));
+  const ValueId product = multiply(node.builder(), left, transposed_by(node, "transB", node.input(1)));
+  const double alpha = node.real("alpha").value_or(1);
   const double beta = node.real("beta").value_or(1);
-  const std::optional<ValueId> bias = node.optional_input(2);
-  if (!bias || beta == 0) return {product};
-  check_broadcasts_to(node.shape(*bias), node.shape(product));
-  return {node.map({product, scaled(*bias, beta)}, [](const Scalars& x) { return x[0] + x[1]; })};
+  const DType dtype = node.dtype(product);
+  const auto term = [&](ValueId value, double factor) {
+    const bool has_fractions = !is_float(dtype) && (alpha != 1 || (beta != 1 && beta != 0));
+    return scaled(node, has_fractions ? node.cast(value, DType::f64) : value, factor);
+  };
+  ValueId result = term(product, alpha);
+  if (const std::optional<ValueId> bias = node.optional_input(2); bias && beta != 0) {
+    result =
+        combine(node, ScalarOp::add, result, term(broadcastable(node, *bias, node.shape(product)), beta));
+  }
+  return {node.cast(result, dtype)};
+}
+
+Values fused_matmul(Node& node) {
+  const auto operand = [&](size_t position, std::string_view rows_are_first, std::string_view is_transposed) {
+    ValueId value = node.input(position);
+    const size_t rank = node.shape(value).size();
+    if (node.integer(rows_are_first).value_or(0) != 0 && rank > 2)
+      value = node.builder().move_axis(value, 0, rank - 2);
+    return transposed_by(node, is_transposed, value);
+  };
+  const ValueId left = operand(0, "transBatchA", "transA");
+  const ValueId product = multiply(node.builder(), left, operand(1, "transBatchB", "transB"));
+  return {scaled(node, product, node.real("alpha").value_or(1))};
+}
+
+Values grouped_matmul(Node& node) {
+  graph::Builder& builder = node.builder();
+  const ValueId tokens = node.input(0);
+  const Shape rows = shape_of_rank(node, tokens, 2, "input");
+  const ValueId weights = transposed_by(node, "transB", node.input(1));
+  const Shape stack = shape_of_rank(node, weights, 3, "weights");
+  const Index choices = shape_of_rank(node, node.input(2), 2, "group_indices")[1];
+  const ValueId groups = shaped(node, node.input(2), {rows[0], choices}, "group_indices");
+  const Shape shape{rows[0], choices, stack[2]};
+
+  ValueId result = 0;
+  if (always_at_most(rows[0] * choices, stack[0])) {
+    const ValueId row = builder.reshape(tokens, {rows[0], 1, 1, rows[1]});
+    result = builder.reshape(builder.matmul(row, builder.take(weights, groups, 0)), shape);
+  } else {
+    // A copy of a matrix for each token would cost more than multiplying by every matrix and choosing then.
+    result =
+        builder.gather(builder.matmul(tokens, weights), {0}, {builder.reshape(groups, {rows[0], choices, 1})},
+                       shape, [](const Coordinates& at) { return Coordinates{0, at[0], at[2]}; });
+  }
+  const std::optional<ValueId> bias = node.optional_input(3);
+  if (!bias) return {result};
+  const ValueId chosen = builder.take(shaped(node, *bias, {stack[0], stack[2]}, "bias"), groups, 0);
+  return {combine(node, ScalarOp::add, result, chosen)};
 }
 
 }  // namespace
 
-std::vector<Operator> matrix_operators() { return {{"Gemm", gemm}, {"MatMul", matmul}}; }
+std::vector<Operator> matrix_operators() {
+  return {
+      {"Gemm", gemm},
+      {"GroupedMatMul", grouped_matmul, "Given more choices than groups, it multiplies by every group."},
+      {"MatMul", matmul},
+      {"com.microsoft.FusedMatMul", fused_matmul},
+      {"com.microsoft.TransposeMatMul", fused_matmul},
+  };
+}
 
 }  // namespace strop::import::onnx

@@ -1,14 +1,16 @@
-// Reductions over whole axes, and the normalisations.
+// Reductions over whole axes, and what is made of them: softmax and the losses.
 #include <algorithm>
+#include <limits>
 
+#include "graph/decomposition.hpp"
 #include "import/onnx/operators.hpp"
+#include "import/onnx/operators/operands.hpp"
 
 namespace strop::import::onnx {
 namespace {
 
 using graph::Reduction;
-using Axes = std::vector<size_t>;
-/// Reduces the axes and keeps them.
+/// Reduces the axes and keeps them. The result may have a wider type than the input.
 using Reducer = ValueId (*)(Node&, ValueId, const Axes&);
 
 template <Reduction reduction>
@@ -16,31 +18,73 @@ ValueId reduce(Node& node, ValueId input, const Axes& axes) {
   return node.builder().reduce(input, reduction, axes);
 }
 
-ValueId mean(Node& node, ValueId input, const Axes& axes) {
-  const Shape shape = node.shape(input);
-  Index count = 1;
-  for (const size_t axis : axes) count *= shape[axis];
-  if (count == 1) return input;
-  return node.map({reduce<Reduction::sum>(node, input, axes)},
-                  [&](const Scalars& x) { return x[0] / graph::size_value(count, x[0].dtype); });
+constexpr Reducer sum = reduce<Reduction::sum>;
+
+ValueId each(Node& node, ScalarOp op, ValueId input) {
+  return node.map({input}, [&](const Scalars& x) { return graph::apply(op, x); });
 }
 
-template <Reducer reducer, int64_t axes_are_input_since>
-Values reduce_axes(Node& node) {
-  const ValueId input = node.input(0);
-  const Shape shape = node.shape(input);
-  const bool keeps_axes = node.integer("keepdims").value_or(1) != 0;
-  const bool empty_means_none = node.integer("noop_with_empty_axes").value_or(0) != 0;
-  Axes axes =
-      axes_in(node.integers_moved("axes", axes_are_input_since, 1).value_or(Integers{}), shape.size());
-  if (axes.empty() && !empty_means_none) axes = axes_between(0, shape.size());
-  const ValueId reduced = reducer(node, input, axes);
-  if (keeps_axes) return {reduced};
+ValueId as_real(Node& node, ValueId input) {
+  return is_float(node.dtype(input)) ? input : node.cast(input, DType::f64);
+}
+
+ValueId mean(Node& node, ValueId input, const Axes& axes) {
+  // A mean fits its type even where the sum does not.
+  const DType dtype = node.dtype(input);
+  if (!is_float(dtype)) input = node.cast(input, is_signed_integer(dtype) ? DType::i64 : DType::u64);
+  return graph::mean(node.builder(), input, axes);
+}
+
+ValueId sum_of_squares(Node& node, ValueId input, const Axes& axes) {
+  return sum(node, square(node, input), axes);
+}
+
+ValueId l1_norm(Node& node, ValueId input, const Axes& axes) {
+  return sum(node, each(node, ScalarOp::abs, input), axes);
+}
+
+ValueId l2_norm(Node& node, ValueId input, const Axes& axes) {
+  return each(node, ScalarOp::sqrt, sum_of_squares(node, as_real(node, input), axes));
+}
+
+ValueId log_sum(Node& node, ValueId input, const Axes& axes) {
+  return each(node, ScalarOp::log, sum(node, as_real(node, input), axes));
+}
+
+ValueId log_sum_exp(Node& node, ValueId input, const Axes& axes) {
+  input = as_real(node, input);
+  // Subtracting an infinite maximum would give NaN, where the plain formula gives that infinity.
+  const ValueId shift = node.map({reduce<Reduction::max>(node, input, axes)}, [](const Scalars& x) {
+    const Scalar infinity = graph::literal(std::numeric_limits<double>::infinity(), x[0].dtype);
+    return select(less(graph::apply(ScalarOp::abs, x), infinity), x[0], graph::literal(0, x[0].dtype));
+  });
+  const ValueId powers = each(node, ScalarOp::exp, combine(node, ScalarOp::subtract, input, shift));
+  return combine(node, ScalarOp::add, log_sum(node, powers, axes), shift);
+}
+
+ValueId reduce_in_working_type(Node& node, Reducer reducer, ValueId input, const Axes& axes) {
+  const DType dtype = node.dtype(input);
+  return node.cast(reducer(node, node.cast(input, working_type(dtype)), axes), dtype);
+}
+
+ValueId drop_unless_kept(Node& node, ValueId reduced, const Axes& axes) {
+  if (node.integer("keepdims").value_or(1) != 0) return reduced;
+  const Shape shape = node.shape(reduced);
   Shape rest;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (std::ranges::find(axes, axis) == axes.end()) rest.push_back(shape[axis]);
   }
-  return {node.builder().reshape(reduced, rest)};
+  return node.builder().reshape(reduced, rest);
+}
+
+template <Reducer reducer, int64_t axes_are_input_since = 18>
+Values reduce_axes(Node& node) {
+  const ValueId input = node.input(0);
+  const size_t rank = node.shape(input).size();
+  const bool empty_means_none = node.integer("noop_with_empty_axes").value_or(0) != 0;
+  Axes axes = axes_in(node.integers_moved("axes", axes_are_input_since, 1).value_or(Integers{}), rank);
+  if (axes.empty() && !empty_means_none) axes = axes_between(0, rank);
+  return {drop_unless_kept(node, reduce_in_working_type(node, reducer, input, axes), axes)};
 }
 
 template <Reducer reducer>
@@ -49,94 +93,137 @@ Values global_pool(Node& node) {
   const Shape shape = node.shape(input);
   if (shape.size() < 2)
     refuse(Fault::model, "expected batch and channel axes, but found the shape {}", shape);
-  return {reducer(node, input, axes_between(2, shape.size()))};
+  return {reduce_in_working_type(node, reducer, input, axes_between(2, shape.size()))};
 }
 
-Values softmax(Node& node) {
+template <Reduction extreme>
+Values argument_of(Node& node) {
   const ValueId input = node.input(0);
-  const size_t rank = node.shape(input).size();
+  const Shape shape = node.shape(input);
+  const size_t axis = axis_in(node.integer("axis").value_or(0), shape.size());
+  const bool takes_last = node.integer("select_last_index").value_or(0) != 0;
+  const ValueId positions = position_of_extreme(node, input, extreme, axis, takes_last);
+  node.builder().require(shape[axis] - min(element_count(node.shape(positions)), 1),
+                         {{format("axis {} is empty, so it has no extreme", axis)}});
+  return {drop_unless_kept(node, positions, {axis})};
+}
+
+using RowFunction = ValueId (*)(Node&, ValueId, size_t axis);
+
+template <bool logarithm>
+ValueId softmax(Node& node, ValueId input, size_t axis) {
+  return decompose(node.builder(), graph::Softmax{axis, logarithm}, {input});
+}
+
+ValueId hardmax(Node& node, ValueId input, size_t axis) {
+  const ValueId first = position_of_extreme(node, input, Reduction::max, axis, false);
+  return combine(node, ScalarOp::equal, first, node.builder().positions(node.shape(input), axis));
+}
+
+template <RowFunction function>
+Values on_rows(Node& node) {
+  const ValueId input = node.input(0);
+  const Shape shape = node.shape(input);
   // Before opset 13, the axis and all after it count as one.
   const bool flattens = node.opset() < 13;
-  const size_t axis = axis_in(node.integer("axis").value_or(flattens ? 1 : -1), rank);
-  const Axes axes = axes_between(axis, flattens ? rank : axis + 1);
-  const ValueId powers = node.map({input, reduce<Reduction::max>(node, input, axes)}, [](const Scalars& x) {
-    return graph::apply(ScalarOp::exp, {x[0] - x[1]});
+  const size_t axis = axis_in(node.integer("axis").value_or(flattens ? 1 : -1), shape.size());
+  const ValueId rows = widened(node, flattens ? merge_axes_from(node, input, axis) : input);
+  return {node.builder().reshape(node.cast(function(node, rows, axis), node.dtype(input)), shape)};
+}
+
+Values lp_normalization(Node& node) {
+  const ValueId input = widened(node, node.input(0));
+  const size_t axis = axis_in(node.integer("axis").value_or(-1), node.shape(input).size());
+  const int64_t order = node.integer("p").value_or(2);
+  if (order != 1 && order != 2) refuse(Fault::model, "'p' must be 1 or 2, but is {}", order);
+  const ValueId norm = (order == 1 ? l1_norm : l2_norm)(node, input, {axis});
+  const ValueId result = node.map({input, norm}, [](const Scalars& x) {
+    const Scalar zero = graph::literal(0, x[0].dtype);
+    return select(equal(x[1], zero), zero, x[0] / x[1]);
   });
-  return {node.map({powers, reduce<Reduction::sum>(node, powers, axes)},
-                   [](const Scalars& x) { return x[0] / x[1]; })};
+  return {node.cast(result, node.dtype(node.input(0)))};
 }
 
-Scalar deviation(const Scalar& variance, double epsilon) {
-  return graph::apply(ScalarOp::sqrt, {variance + epsilon});
+ValueId class_scores(Node& node) {
+  const Shape shape = node.shape(node.input(0));
+  if (shape.size() < 2) refuse(Fault::model, "expected batch and class axes, but found the shape {}", shape);
+  return widened(node, node.input(0));
 }
 
-Values layer_normalization(Node& node) {
-  const ValueId input = node.input(0);
-  const Shape shape = node.shape(input);
-  const DType dtype = node.dtype(input);
-  const Axes axes = axes_between(axis_in(node.integer("axis").value_or(-1), shape.size()), shape.size());
-  const double epsilon = node.real("epsilon").value_or(1e-5F);
-  const DType stash = dtype_of(node.integer("stash_type").value_or(1), "its stash_type");
+ValueId loss_of(Node& node, ValueId log_probabilities) {
+  graph::Builder& builder = node.builder();
+  const DType dtype = node.dtype(log_probabilities);
+  const Index classes = node.shape(log_probabilities)[1];
+  Shape samples = node.shape(log_probabilities);
+  samples.erase(samples.begin() + 1);
+  Shape column = samples;
+  column.insert(column.begin() + 1, 1);
 
-  const ValueId wide = node.cast(input, size_of(stash) > size_of(dtype) ? stash : dtype);
-  const ValueId average = mean(node, wide, axes);
-  const ValueId centred = node.map({wide, average}, [](const Scalars& x) { return x[0] - x[1]; });
-  const ValueId variance =
-      mean(node, node.map({centred}, [](const Scalars& x) { return x[0] * x[0]; }), axes);
-  const ValueId inverse = node.map(
-      {variance}, [&](const Scalars& x) { return graph::literal(1, x[0].dtype) / deviation(x[0], epsilon); });
-
-  Values inputs{centred, inverse, node.input(1)};
-  if (const std::optional<ValueId> bias = node.optional_input(2)) inputs.push_back(*bias);
-  for (const ValueId value : inputs) check_broadcasts_to(node.shape(value), shape);
-  const ValueId result = node.map(inputs, [&](const Scalars& x) {
-    const Scalar scaled = graph::cast(x[0] * x[1], dtype) * x[2];
-    return x.size() == 4 ? scaled + x[3] : scaled;
+  const ValueId given = builder.reshape(shaped(node, node.input(1), samples, "target"), column);
+  const std::optional<int64_t> ignored = node.integer("ignore_index");
+  const ValueId is_ignored = builder.map({given}, [&](const Scalars& x) {
+    if (!ignored) return graph::literal(0, DType::boolean);
+    return equal(graph::cast(x[0], DType::i64), graph::size_value(*ignored, DType::i64));
   });
-  return {result, node.cast(average, stash), node.cast(inverse, stash)};
-}
-
-Values batch_normalization(Node& node) {
-  node.ignore("momentum");
-  if (node.integer("training_mode").value_or(0) != 0) {
-    refuse(Fault::unsupported, "training mode is not supported. Export the model in evaluation mode");
-  }
-  if (node.integer("spatial").value_or(1) == 0) refuse(Fault::unsupported, "spatial=0 is not supported");
-  const double epsilon = node.real("epsilon").value_or(1e-5F);
-  const ValueId input = node.input(0);
-  const Shape shape = node.shape(input);
-  const Index channels = shape.size() > 1 ? shape[1] : 1;
-  Shape per_channel(shape.size(), 1);
-  if (shape.size() > 1) per_channel[1] = channels;
-
-  const auto parameter = [&](size_t position) {
-    const ValueId value = node.input(position);
-    if (node.shape(value) != Shape{channels}) {
-      refuse(Fault::model, "input {} must have one value for each of {} channels, but has the shape {}",
-             position, channels, node.shape(value));
-    }
-    return node.builder().reshape(node.cast(value, node.dtype(input)), per_channel);
+  const auto unless_ignored = [&](ValueId value) {
+    return node.map({is_ignored, value},
+                    [](const Scalars& x) { return select(x[0], graph::literal(0, x[1].dtype), x[1]); });
   };
-  const ValueId scale = node.map({parameter(1), parameter(4)},
-                                 [&](const Scalars& x) { return x[0] / deviation(x[1], epsilon); });
-  const ValueId shift =
-      node.map({parameter(2), parameter(3), scale}, [](const Scalars& x) { return x[0] - x[1] * x[2]; });
-  return {node.map({input, scale, shift}, [](const Scalars& x) { return x[0] * x[1] + x[2]; })};
+  // The ignored value need not be a class, so it must not be looked up.
+  const ValueId targets = unless_ignored(given);
+  const std::optional<ValueId> table = node.optional_input(2);
+  const ValueId weights =
+      table ? builder.take(node.cast(shaped(node, *table, {classes}, "weight"), dtype), targets, 0)
+            : builder.scalar(1, dtype);
+  const ValueId losses = unless_ignored(node.map({builder.take_along(log_probabilities, targets, 1), weights},
+                                                 [](const Scalars& x) { return -x[0] * x[1]; }));
+
+  const auto total = [&](ValueId value) {
+    return builder.reshape(sum(node, value, axes_between(0, column.size())), {});
+  };
+  const std::string_view reduction = node.text("reduction").value_or("mean");
+  if (reduction == "none") return builder.reshape(losses, samples);
+  if (reduction == "sum") return total(losses);
+  if (reduction != "mean")
+    refuse(Fault::model, "'reduction' must be 'none', 'sum' or 'mean', but is '{}'", reduction);
+  return combine(node, ScalarOp::divide, total(losses), total(unless_ignored(weights)));
+}
+
+Values negative_log_likelihood_loss(Node& node) {
+  return {node.cast(loss_of(node, class_scores(node)), node.dtype(node.input(0)))};
+}
+
+Values softmax_cross_entropy_loss(Node& node) {
+  const DType dtype = node.dtype(node.input(0));
+  const ValueId log_probabilities = softmax<true>(node, class_scores(node), 1);
+  return {node.cast(loss_of(node, log_probabilities), dtype), node.cast(log_probabilities, dtype)};
 }
 
 }  // namespace
 
 std::vector<Operator> reduction_operators() {
+  constexpr std::string_view constant_axes = "`axes` must be constant.";
   return {
-      {"BatchNormalization", batch_normalization},
+      {"ArgMax", argument_of<Reduction::max>},
+      {"ArgMin", argument_of<Reduction::min>},
       {"GlobalAveragePool", global_pool<mean>},
       {"GlobalMaxPool", global_pool<reduce<Reduction::max>>},
-      {"LayerNormalization", layer_normalization},
-      {"ReduceMax", reduce_axes<reduce<Reduction::max>, 18>},
-      {"ReduceMean", reduce_axes<mean, 18>},
-      {"ReduceMin", reduce_axes<reduce<Reduction::min>, 18>},
-      {"ReduceSum", reduce_axes<reduce<Reduction::sum>, 13>},
-      {"Softmax", softmax},
+      {"Hardmax", on_rows<hardmax>},
+      {"LogSoftmax", on_rows<softmax<true>>},
+      {"LpNormalization", lp_normalization},
+      {"NegativeLogLikelihoodLoss", negative_log_likelihood_loss},
+      {"ReduceL1", reduce_axes<l1_norm>, constant_axes},
+      {"ReduceL2", reduce_axes<l2_norm>, constant_axes},
+      {"ReduceLogSum", reduce_axes<log_sum>, constant_axes},
+      {"ReduceLogSumExp", reduce_axes<log_sum_exp>, constant_axes},
+      {"ReduceMax", reduce_axes<reduce<Reduction::max>>, constant_axes},
+      {"ReduceMean", reduce_axes<mean>, constant_axes},
+      {"ReduceMin", reduce_axes<reduce<Reduction::min>>, constant_axes},
+      {"ReduceProd", reduce_axes<reduce<Reduction::product>>, constant_axes},
+      {"ReduceSum", reduce_axes<sum, 13>, constant_axes},
+      {"ReduceSumSquare", reduce_axes<sum_of_squares>, constant_axes},
+      {"Softmax", on_rows<softmax<false>>},
+      {"SoftmaxCrossEntropyLoss", softmax_cross_entropy_loss},
   };
 }
 

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "import/onnx/node.hpp"
+
+// What the operators that stand for whole layers share: checks of their operands, and small steps.
+namespace strop::import::onnx {
+
+using Axes = std::vector<size_t>;
+
+/// The shape of an operand that must have `rank` axes. `role` names it in a refusal.
+Shape shape_of_rank(Node& node, ValueId value, size_t rank, std::string_view role);
+/// An operand that must have exactly this shape.
+ValueId shaped(Node& node, ValueId value, const Shape& shape, std::string_view role);
+/// An operand that must broadcast to `shape`. The result has that rank, and each size is that shape's or 1.
+ValueId broadcastable(Node& node, ValueId value, const Shape& shape);
+/// A required attribute that counts something, and so is 1 or more.
+int64_t count_attribute(Node& node, std::string_view name);
+
+/// f32 for the half types, in which long sums and squares overflow.
+DType working_type(DType dtype);
+/// A floating-point operand in its working type.
+ValueId widened(Node& node, ValueId value);
+
+ValueId combine(Node& node, ScalarOp op, ValueId a, ValueId b);
+ValueId square(Node& node, ValueId value);
+ValueId zeros(Node& node, const Shape& shape, DType dtype);
+/// Makes two axes of `axis`, of which the first has `parts` elements.
+ValueId split_axis(Node& node, ValueId value, size_t axis, int64_t parts);
+/// Makes one axis of those from `first` on.
+ValueId merge_axes_from(Node& node, ValueId value, size_t first);
+/// Gives each element along `axis` as often in a row as makes `size` in all.
+ValueId repeat_to(Node& node, ValueId value, size_t axis, const Index& size);
+
+/// i32 where it holds every position up to and with `size`: a vector has twice as many of those as of i64.
+DType position_type(const Index& size);
+/// Where along `axis`, which is kept, the first or last minimum or maximum is. A NaN counts as either.
+ValueId position_of_extreme(Node& node, ValueId value, graph::Reduction extreme, size_t axis,
+                            bool takes_last);
+
+}  // namespace strop::import::onnx
