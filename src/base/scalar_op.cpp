@@ -41,7 +41,7 @@ Traits traits(ScalarOp op) {
     case ScalarOp::expm1: return {"expm1", 1, Domain::floats};
     case ScalarOp::log: return {"log", 1, Domain::floats};
     case ScalarOp::log1p: return {"log1p", 1, Domain::floats};
-    case ScalarOp::power: return {"power", 2, Domain::floats};
+    case ScalarOp::power: return {"power", 2};
     case ScalarOp::sin: return {"sin", 1, Domain::floats};
     case ScalarOp::cos: return {"cos", 1, Domain::floats};
     case ScalarOp::atan: return {"atan", 1, Domain::floats};

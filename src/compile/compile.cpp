@@ -3,19 +3,11 @@
 
 #include "compile/cache.hpp"
 #include "compile/stages.hpp"
+#include "graph/passes/half_precision.hpp"
 #include "graph/passes/simplify.hpp"
 
 namespace strop::compile {
 namespace {
-
-void refuse_half_precision(const graph::Graph& graph) {
-  for (const graph::Node& node : graph.nodes) {
-    if (node.type.dtype != DType::f16 && node.type.dtype != DType::bf16) continue;
-    refuse(Fault::unsupported, "{} is {}, which is not supported: export the model in f32",
-           node.sources.empty() ? "a tensor" : format("the result of node '{}'", node.sources[0]),
-           node.type.dtype);
-  }
-}
 
 std::vector<artifact::Port> ports_of(const graph::Graph& graph,
                                      const std::vector<graph::NamedValue>& values) {
@@ -31,13 +23,14 @@ graph::FusedGraph optimise(const graph::Graph& imported) {
   graph::Graph graph = imported;
   for (graph::ValueId value = 0; value < graph.nodes.size(); ++value) graph.nodes[value].origin = value;
   graph = remove_dead_values(graph);
+  graph = widen_half_precision(graph);
   graph = merge_reindexing(graph);
   graph = fold_constants(graph);
   graph = remove_dead_values(graph);
   graph = fold_batch_norm(graph);
   graph = merge_common_values(graph);
+  graph = read_half_weights_directly(graph);
   graph = remove_dead_values(graph);
-  refuse_half_precision(graph);
   graph::FusedGraph fused = fuse(choose_layouts(graph));
   for (graph::ValueId value = 0; value < fused.graph.nodes.size(); ++value) {
     for (const graph::Graph* body : bodies_of(fused.graph[value].operation))

@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <limits>
+
+#include "base/half.hpp"
 
 namespace strop::graph {
 namespace {
@@ -29,16 +30,7 @@ class Half {
     }
   }
 
-  explicit operator double() const {
-    const unsigned fraction = bits_ % unit;
-    const int exponent = static_cast<int>(bits_ % sign / unit);
-    double magnitude = std::ldexp(exponent == 0 ? fraction : fraction + unit,
-                                  std::max(exponent, 1) - bias - int{fraction_bits});
-    if ((bits_ & infinity) == infinity) {
-      magnitude = fraction == 0 ? std::numeric_limits<double>::infinity() : std::nan("");
-    }
-    return bits_ >= sign ? -magnitude : magnitude;
-  }
+  explicit operator double() const { return fraction_bits == 10 ? widen_f16(bits_) : widen_bf16(bits_); }
 
  private:
   static constexpr unsigned sign = 1U << 15U;

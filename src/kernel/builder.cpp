@@ -2,12 +2,38 @@
 
 #include <algorithm>
 #include <numeric>
+#include <optional>
 #include <utility>
 
 #include "base/arithmetic.hpp"
-#include "kernel/maths.hpp"
+#include "base/half.hpp"
+#include "kernel/maths/functions.hpp"
 
 namespace strop::kernel {
+namespace {
+
+// Nothing for the operations that every target has.
+std::optional<maths::Term> expanded(ScalarOp op, maths::Term x, maths::Term y) {
+  switch (op) {
+    case ScalarOp::remainder: return is_float(x.dtype()) ? std::optional(remainder(x, y)) : std::nullopt;
+    case ScalarOp::power: return is_float(x.dtype()) ? power(x, y) : integer_power(x, y);
+    case ScalarOp::floor: return floor(x);
+    case ScalarOp::round: return round(x);
+    case ScalarOp::exp: return exp(x);
+    case ScalarOp::expm1: return expm1(x);
+    case ScalarOp::log: return log(x);
+    case ScalarOp::log1p: return log1p(x);
+    case ScalarOp::sin: return sin(x);
+    case ScalarOp::cos: return cos(x);
+    case ScalarOp::atan: return atan(x);
+    case ScalarOp::tanh: return tanh(x);
+    case ScalarOp::erf: return erf(x);
+    case ScalarOp::sigmoid: return sigmoid(x);
+    default: return std::nullopt;
+  }
+}
+
+}  // namespace
 
 Builder::Builder(std::vector<Index> symbols) { kernel_.symbols = std::move(symbols); }
 
@@ -66,7 +92,7 @@ Condition Builder::any(Value mask) {
 }
 
 Value Builder::apply(ScalarOp op, std::vector<Value> operands) {
-  if (auto expanded = expand_function(*this, op, operands)) return *expanded;
+  if (const auto term = expanded(op, {this, operands.at(0)}, {this, operands.back()})) return term->value;
   Type type = operands.back().type;
   if (compares(op)) type.dtype = DType::boolean;
   return define<Compute>(type, op, std::move(operands));
@@ -74,6 +100,8 @@ Value Builder::apply(ScalarOp op, std::vector<Value> operands) {
 
 Value Builder::cast(Value value, DType dtype) {
   if (value.type.dtype == dtype) return value;
+  if (is_half(value.type.dtype)) return cast(maths::widen({this, value}).value, dtype);
+  if (is_half(dtype)) return maths::narrow({this, value}, dtype).value;
   return define<Compute>({dtype, value.type.lanes}, ScalarOp::cast, std::vector{value});
 }
 

@@ -2,6 +2,7 @@
 #include <map>
 
 #include "base/error.hpp"
+#include "base/half.hpp"
 #include "kernel/ir.hpp"
 
 namespace strop::kernel {
@@ -93,9 +94,9 @@ class Verifier {
            "a kernel's operation has the wrong number of operands");
     const DType dtype = operands.back().type.dtype;
     ensure(accepts(op, dtype), "a kernel's operation does not take its operands' type");
-    const bool is_function = !accepts(op, DType::i32) || (op == remainder && is_float(dtype));
+    const bool is_function = !accepts(op, DType::i32) || op == power || (op == remainder && is_float(dtype));
     ensure(!is_function || op == sqrt, "a kernel's function was not expanded");
-    const auto is_half = [](DType type) { return type == DType::f16 || type == DType::bf16; };
+
     ensure(op == reinterpret || op == select || !(is_half(dtype) || is_half(result.dtype)),
            "a kernel computes in half precision");
     ensure(op != reinterpret || size_of(dtype) == size_of(result.dtype),

@@ -145,13 +145,6 @@ TEST_F(Pipeline, NamesTheNodeThatItCannotCompile) {
               HasSubstr("'ratio': integers are divided"));
 }
 
-TEST_F(Pipeline, RefusesHalfPrecision) {
-  const ValueId x = b.input("x", {DType::f32, {4}});
-  b.set_source("half");
-  b.output("y", b.map({x}, [](const Scalars& v) { return cast(v[0], DType::f16); }));
-  EXPECT_THAT(testing::refusal_of(Fault::unsupported, [&] { program(); }), HasSubstr("'half' is f16"));
-}
-
 TEST(Cache, DropsWhatWasUsedLongestAgo) {
   const testing::ScratchFolder folder;
   auto used = std::filesystem::file_time_type::clock::now();

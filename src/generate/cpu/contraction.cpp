@@ -135,7 +135,7 @@ class Contraction {
           for_pieces(b_, columns, lanes, [&](const Index& within, int used) {
             Coordinates at = form_.right_at(batch_, column + within + lane(used));
             for (size_t i = 0; i < axes.size(); ++i) at[axes[i]] = k[i];
-            b_.store(staged, row + within, right_.load(at, used));
+            b_.store(staged, row + within, b_.cast(right_.load(at, used), DType::f32));
           });
         });
       });

@@ -137,8 +137,10 @@ class WindowKernel {
 
   Value filter(const Index& first_channel, size_t vector, int lanes, const Coordinates& taps) {
     const int64_t within = static_cast<int64_t>(vector) * problem_.lanes();
-    if (!packed_)
-      return io_.operands[1].load(join_coordinates({first_channel + within + lane(lanes), 0}, taps), lanes);
+    if (!packed_) {
+      const Coordinates at = join_coordinates({first_channel + within + lane(lanes), 0}, taps);
+      return b_.cast(io_.operands[1].load(at, lanes), DType::f32);
+    }
     const Index panel = first_channel * element_count(taps_of(window_));
     return b_.load(*packed_, panel + flatten(taps, taps_of(window_)) * channels_per_tile_ + within, lanes);
   }

@@ -18,7 +18,8 @@ ConstantMatrix constant_matrix(const Operand& operand, const Coordinates& origin
     }
     offsets = std::move(finer);
   }
-  return {operand.constant->bytes, std::move(offsets), view.strides[column_axis].value(), columns};
+  return {operand.constant->bytes, std::move(offsets), view.strides[column_axis].value(), columns,
+          operand.constant->dtype};
 }
 
 int64_t packed_size(const ConstantMatrix& matrix, int granule) {

@@ -4,24 +4,33 @@
 #include <span>
 #include <vector>
 
+#include "base/half.hpp"
 #include "generate/callbacks.hpp"
 
 namespace strop::generate::cpu {
 
-/// Part of a constant, read where it lies as a matrix of depth by columns.
+/// Part of an f32, f16 or bf16 constant, read where it lies as a matrix of depth by columns.
 struct ConstantMatrix {
   Bytes bytes;
   std::vector<int64_t> row_offsets;  ///< in elements
   int64_t column_stride = 0;
   int64_t columns = 0;
+  DType dtype = DType::f32;
 
   [[nodiscard]] int64_t depth() const { return std::ssize(row_offsets); }
 
   [[nodiscard]] float at(int64_t row, int64_t column) const {
-    float element = 0;  // copied, because a weight in a model file need not be aligned
     const int64_t offset = row_offsets[static_cast<size_t>(row)] + column * column_stride;
-    std::memcpy(&element, bytes.data() + offset * int64_t{sizeof(float)}, sizeof(float));
-    return element;
+    if (dtype == DType::f32) return element<float>(offset);
+    return dtype == DType::f16 ? widen_f16(element<uint16_t>(offset)) : widen_bf16(element<uint16_t>(offset));
+  }
+
+ private:
+  template <class T>
+  [[nodiscard]] T element(int64_t offset) const {
+    T value{};  // copied, because a weight in a model file need not be aligned
+    std::memcpy(&value, bytes.data() + offset * int64_t{sizeof(T)}, sizeof(T));
+    return value;
   }
 };
 

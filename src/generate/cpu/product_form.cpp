@@ -21,8 +21,8 @@ bool ProductForm::applies(const Problem& problem) {
   const auto* convolution = problem.as<graph::Convolution>();
   const auto* matmul = problem.as<graph::MatMul>();
   if (convolution == nullptr && matmul == nullptr) return false;
-  const auto is_f32 = [](const Operand& operand) { return operand.type.dtype == DType::f32; };
-  return std::ranges::all_of(problem.operands, is_f32) &&
+  // The right operand is f32 too, or half-precision weights, which are widened as they are packed or staged.
+  return problem.operands[0].type.dtype == DType::f32 &&
          (convolution != nullptr
               ? convolution->accumulator == DType::f32 && !convolution->window.empty()
               : matmul->accumulator == DType::f32 && problem.type.shape.back().is_constant());

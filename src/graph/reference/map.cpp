@@ -50,6 +50,16 @@ Word shift_right(Word a, Word count, DType dtype) {
   return is_less(a, Word{0}, dtype) ? ~shift_right(~a, count, DType::u64) : shift_right(a, count, DType::u64);
 }
 
+// Only 1 and -1 have a negative power that is not rounded to 0.
+Word power(Word base, Word exponent, DType dtype) {
+  if (is_less(exponent, Word{0}, dtype) && base != 1 && base != ~Word{0}) return 0;
+  Word product = 1;
+  for (; exponent != 0; exponent >>= 1U, base *= base) {
+    if (exponent % 2 == 1) product *= base;
+  }
+  return product;
+}
+
 Word integer_result(ScalarOp op, Word a, Word b, DType dtype) {
   switch (op) {
     case ScalarOp::add: return a + b;
@@ -61,6 +71,7 @@ Word integer_result(ScalarOp op, Word a, Word b, DType dtype) {
     case ScalarOp::max: return combine(Reduction::max, a, b, dtype);
     case ScalarOp::negate: return 0 - a;
     case ScalarOp::abs: return is_less(a, Word{0}, dtype) ? 0 - a : a;
+    case ScalarOp::power: return power(a, b, dtype);
     case ScalarOp::bit_and: return a & b;
     case ScalarOp::bit_or: return a | b;
     case ScalarOp::bit_xor: return a ^ b;
@@ -179,8 +190,12 @@ Tensor compute(const Map& map, const Call& call) {
   for (const Tensor& input : call.inputs) {
     operands.push_back(copy_strided(input, call.extents, 0, strides_of(input.extents)));
   }
-  Tensor result = Tensor::zeros(map.body.dtype, call.extents);
   const auto total = static_cast<size_t>(element_count(call.extents));
+  if (const auto* root = std::get_if<Scalar::Apply>(&map.body.form);
+      root != nullptr && root->op == ScalarOp::reinterpret) {
+    return {map.body.dtype, call.extents, Block{operands, call, 0, total}.stored(root->operands[0]).bytes};
+  }
+  Tensor result = Tensor::zeros(map.body.dtype, call.extents);
   for (size_t first = 0; first < total; first += block_size) {
     const Block block{operands, call, first, std::min(block_size, total - first)};
     if (is_float(result.dtype)) {

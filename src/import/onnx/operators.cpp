@@ -11,9 +11,9 @@ const std::map<std::string_view, Operator>& table() {
   static const auto operators = [] {
     std::map<std::string_view, Operator> all;
     for (const auto family :
-         {attention_operators, einsum_operators, elementwise_operators, matrix_operators,
-          normalization_operators, reduction_operators, reshaping_operators, selection_operators,
-          slicing_operators, token_operators, value_operators, window_operators}) {
+         {activation_operators, attention_operators, einsum_operators, elementwise_operators, logic_operators,
+          matrix_operators, normalization_operators, reduction_operators, reshaping_operators,
+          selection_operators, slicing_operators, token_operators, value_operators, window_operators}) {
       for (const Operator& entry : family())
         ensure(all.emplace(entry.name, entry).second, "an operator is listed twice");
     }

@@ -19,9 +19,11 @@ struct Operator {
 const Operator* find_operator(std::string_view name);
 
 // The table's parts, one for each file in operators/.
+std::vector<Operator> activation_operators();
 std::vector<Operator> attention_operators();
 std::vector<Operator> einsum_operators();
 std::vector<Operator> elementwise_operators();
+std::vector<Operator> logic_operators();
 std::vector<Operator> matrix_operators();
 std::vector<Operator> normalization_operators();
 std::vector<Operator> reduction_operators();

@@ -1,40 +1,33 @@
+// Arithmetic, the elementary functions and casts.
+#include "import/onnx/operators/elementwise.hpp"
+
+#include <cmath>
+#include <limits>
 #include <numbers>
 
-#include "import/onnx/operators.hpp"
-
 namespace strop::import::onnx {
-namespace {
 
-Scalar number(double value, const Scalar& like) { return graph::literal(value, like.dtype); }
-Scalar call(ScalarOp op, const Scalar& x) { return graph::apply(op, {x}); }
-
-Scalar where_negative(const Scalar& x, const Scalar& instead) {
-  return graph::apply(ScalarOp::select, {graph::apply(ScalarOp::less, {x, number(0, x)}), instead, x});
-}
-
-Values map_input(Node& node, const std::function<Scalar(const Scalar&)>& body) {
+Values map_input(Node& node, const UnaryBody& body) {
   return {node.map({node.input(0)}, [&](const Scalars& x) { return body(x[0]); })};
 }
 
-Values map_floats(Node& node, const std::function<Scalar(const Scalar&)>& body) {
+Values map_floats(Node& node, const UnaryBody& body) {
   const DType dtype = node.dtype(node.input(0));
   if (!is_float(dtype)) refuse(Fault::unsupported, "expected a floating-point input, but found {}", dtype);
   return map_input(node, body);
 }
 
+Values map_as_reals(Node& node, const UnaryBody& body) {
+  return map_input(node, [&](const Scalar& x) {
+    return is_float(x.dtype) ? body(x) : graph::cast(body(graph::cast(x, DType::f64)), x.dtype);
+  });
+}
+
+namespace {
+
 template <ScalarOp op>
 Values unary(Node& node) {
   return map_input(node, [](const Scalar& x) { return call(op, x); });
-}
-
-template <ScalarOp op>
-Values unary_on_floats(Node& node) {
-  return map_floats(node, [](const Scalar& x) { return call(op, x); });
-}
-
-template <ScalarOp op>
-Values binary(Node& node) {
-  return {node.map({node.input(0), node.input(1)}, [](const Scalars& x) { return graph::apply(op, x); })};
 }
 
 template <ScalarOp op>
@@ -51,45 +44,43 @@ Values reciprocal(Node& node) {
   return map_floats(node, [](const Scalar& x) { return number(1, x) / x; });
 }
 
-Values relu(Node& node) {
-  return map_input(node, [](const Scalar& x) { return max(x, number(0, x)); });
+Values mean(Node& node) {
+  const auto count = static_cast<double>(node.inputs().size());
+  return {node.map(variadic<ScalarOp::add>(node), [&](const Scalars& x) { return x[0] / count; })};
 }
 
-Values leaky_relu(Node& node) {
-  const double alpha = node.real("alpha").value_or(0.01F);
-  return map_floats(node, [&](const Scalar& x) { return where_negative(x, x * alpha); });
+Values mod(Node& node) {
+  const int64_t truncates = node.integer("fmod").value_or(0);
+  if (truncates != 0 && truncates != 1) refuse(Fault::model, "'fmod' must be 0 or 1, but is {}", truncates);
+  const ValueId divisor = node.input(1);
+  const DType dtype = node.dtype(divisor);
+  Values truncated = binary<ScalarOp::remainder>(node);
+  if (truncates == 1 || !(is_float(dtype) || is_signed_integer(dtype))) return truncated;
+  return {node.map({truncated[0], divisor}, [&](const Scalars& x) {
+    const Scalar zero = number(0, x[0]);
+    const Scalar signs_differ = select(less(x[1], zero), less(zero, x[0]), less(x[0], zero));
+    Scalar floored = select(signs_differ, x[0] + x[1], x[0]);
+    if (!is_float(dtype)) return floored;
+    // A zero takes the divisor's sign too.
+    const Scalar size = call(ScalarOp::abs, floored);
+    return select(less(x[1], zero), -size, size);
+  })};
 }
 
-Values prelu(Node& node) {
-  const Values inputs{node.input(0), node.input(1)};
-  check_broadcasts_to(node.shape(inputs[1]), node.shape(inputs[0]));
-  return {node.map(inputs, [](const Scalars& x) { return where_negative(x[0], x[0] * x[1]); })};
+// Zeros and NaN stay as they are.
+Scalar sign_of(const Scalar& x) {
+  if (!is_float(x.dtype)) return clamp(x, is_signed_integer(x.dtype) ? -1 : 0, 1);
+  return select(less(x, number(0, x)), number(-1, x), select(less(number(0, x), x), number(1, x), x));
 }
 
-Values hard_sigmoid(Node& node) {
-  const double alpha = node.real("alpha").value_or(0.2F);
-  const double beta = node.real("beta").value_or(0.5);
-  return map_floats(node, [&](const Scalar& x) { return clamp(x * alpha + beta, 0, 1); });
+Values sign(Node& node) { return map_input(node, sign_of); }
+
+Values ceil(Node& node) {
+  return map_floats(node, [](const Scalar& x) { return -call(ScalarOp::floor, -x); });
 }
 
-Values hard_swish(Node& node) {
-  return map_floats(node, [](const Scalar& x) { return x * clamp(x * (1.0 / 6) + 0.5, 0, 1); });
-}
-
-Values gelu(Node& node) {
-  const std::string_view approximate = node.text("approximate").value_or("none");
-  if (approximate != "none" && approximate != "tanh") {
-    refuse(Fault::unsupported, "the approximation '{}' is not supported, only 'none' and 'tanh'",
-           approximate);
-  }
-  return map_floats(node, [&](const Scalar& x) {
-    using std::numbers::inv_sqrtpi;
-    using std::numbers::sqrt2;
-    const Scalar odd = approximate == "none"
-                           ? call(ScalarOp::erf, x * (1 / sqrt2))
-                           : call(ScalarOp::tanh, (x + x * x * x * 0.044715) * (sqrt2 * inv_sqrtpi));
-    return x * 0.5 * (odd + 1);
-  });
+Values erf(Node& node) {
+  return map_as_reals(node, [](const Scalar& x) { return call(ScalarOp::erf, x); });
 }
 
 Values clip(Node& node) {
@@ -114,19 +105,82 @@ Values clip(Node& node) {
   })};
 }
 
+Scalar repeated_product(const Scalar& x, int count) {
+  if (count <= 1) return count == 0 ? number(1, x) : x;
+  if (count % 2 == 1) return repeated_product(x, count - 1) * x;
+  const Scalar root = repeated_product(x, count / 2);
+  return root * root;
+}
+
+std::optional<Scalar> simple_power(const Scalar& x, double exponent) {
+  constexpr double most_factors = 8;
+  if (exponent >= 0 && exponent <= most_factors && exponent == std::floor(exponent))
+    return repeated_product(x, static_cast<int>(exponent));
+  if (!is_float(x.dtype)) return std::nullopt;
+  if (exponent == -1) return number(1, x) / x;
+  if (std::abs(exponent) != 0.5) return std::nullopt;
+  // Unlike their square roots, these powers of -0 and of negative infinity are positive.
+  const Scalar is_least = equal(x, number(-std::numeric_limits<double>::infinity(), x));
+  const Scalar root = call(ScalarOp::sqrt, select(is_least, -x, x + 0));
+  return exponent > 0 ? root : number(1, x) / root;
+}
+
+// One that holds both operands, or in which integers wrap alike.
+DType type_of_power(DType base, DType exponent) {
+  if (base == exponent) return base;
+  if (is_float(base) || is_float(exponent)) return DType::f64;
+  return exponent == DType::u64 ? DType::u64 : DType::i64;
+}
+
 Values power(Node& node) {
-  const double exponent = required(node.constant_number(1, "exponent"), "exponent");
-  return {node.map({node.input(0), node.input(1)}, [&](const Scalars& operands) {
-    const Scalar& x = operands[0];
-    if (exponent == 1) return x;
-    if (exponent == 2) return x * x;
-    if (exponent == 3) return x * x * x;
-    if (exponent == 0.5 && is_float(x.dtype)) return call(ScalarOp::sqrt, x);
-    if (exponent == -1 && is_float(x.dtype)) return number(1, x) / x;
-    refuse(Fault::unsupported,
-           "the exponent {} is not supported for {}: only 1, 2 and 3, and 0.5 and -1 for floats", exponent,
-           x.dtype);
+  return {node.map({node.input(0), node.input(1)}, [](const Scalars& x) {
+    if (const auto* exponent = std::get_if<Scalar::Literal>(&x[1].form)) {
+      if (std::optional<Scalar> simple = simple_power(x[0], exponent->value)) return std::move(*simple);
+    }
+    const DType common = type_of_power(x[0].dtype, x[1].dtype);
+    return graph::cast(graph::apply(ScalarOp::power, {graph::cast(x[0], common), graph::cast(x[1], common)}),
+                       x[0].dtype);
   })};
+}
+
+// A function that is made of several is computed in f64, so that their errors do not add up in its result.
+template <Scalar (*function)(const Scalar&)>
+Values compound(Node& node) {
+  return map_floats(
+      node, [](const Scalar& x) { return graph::cast(function(graph::cast(x, DType::f64)), x.dtype); });
+}
+
+Scalar tan_of(const Scalar& x) { return call(ScalarOp::sin, x) / call(ScalarOp::cos, x); }
+Scalar asin_of(const Scalar& x) { return call(ScalarOp::atan, x / call(ScalarOp::sqrt, (-x + 1) * (x + 1))); }
+Scalar acos_of(const Scalar& x) { return call(ScalarOp::atan, call(ScalarOp::sqrt, (-x + 1) / (x + 1))) * 2; }
+
+// exp(x) itself overflows before the result does.
+Scalar cosh_of(const Scalar& x) {
+  const Scalar root = call(ScalarOp::exp, call(ScalarOp::abs, x) * 0.5);
+  return root * 0.5 * root + number(0.5, x) / (root * root);
+}
+
+Scalar sinh_of(const Scalar& x) { return call(ScalarOp::tanh, x) * cosh_of(x); }
+
+// log(1 + excess), where the excess tends to 2 × size, but overflows on the way there.
+Scalar log_of_nearly_double(const Scalar& size, const Scalar& excess) {
+  const Scalar is_large = less(number(0x1p28, size), size);
+  return call(ScalarOp::log1p, select(is_large, size - 1, excess)) +
+         select(is_large, number(std::numbers::ln2, size), number(0, size));
+}
+
+Scalar asinh_of(const Scalar& x) {
+  const Scalar size = call(ScalarOp::abs, x);
+  return sign_of(x) * log_of_nearly_double(size, size + x * x / (call(ScalarOp::sqrt, x * x + 1) + 1));
+}
+
+Scalar acosh_of(const Scalar& x) {
+  return log_of_nearly_double(x, (x - 1) + call(ScalarOp::sqrt, x - 1) * call(ScalarOp::sqrt, x + 1));
+}
+
+Scalar atanh_of(const Scalar& x) {
+  const Scalar size = call(ScalarOp::abs, x);
+  return sign_of(x) * 0.5 * call(ScalarOp::log1p, size * 2 / (-size + 1));
 }
 
 Values cast_to(Node& node, DType dtype) {
@@ -139,34 +193,54 @@ Values cast_to(Node& node, DType dtype) {
 Values cast(Node& node) { return cast_to(node, dtype_of(required(node.integer("to"), "to"), "its result")); }
 Values cast_like(Node& node) { return cast_to(node, node.dtype(node.input(1))); }
 
+// A literal would lose a NaN's bits, so a constant stays an operand.
+Values bit_cast(Node& node) {
+  const DType dtype = dtype_of(required(node.integer("to"), "to"), "its result");
+  return {node.builder().map({node.input(0)}, [&](const Scalars& x) { return reinterpret(x[0], dtype); })};
+}
+
 }  // namespace
 
 std::vector<Operator> elementwise_operators() {
   return {
       {"Abs", unary<ScalarOp::abs>},
+      {"Acos", compound<acos_of>},
+      {"Acosh", compound<acosh_of>},
       {"Add", binary<ScalarOp::add>},
-      {"Cast", cast},
+      {"Asin", compound<asin_of>},
+      {"Asinh", compound<asinh_of>},
+      {"Atan", unary_on_floats<ScalarOp::atan>},
+      {"Atanh", compound<atanh_of>},
+      {"BitCast", bit_cast},
+      {"Cast", cast, "A float outside an integer type's range saturates, and NaN gives 0."},
       {"CastLike", cast_like},
+      {"Ceil", ceil},
       {"Clip", clip},
+      {"Cos", unary_on_floats<ScalarOp::cos>},
+      {"Cosh", compound<cosh_of>},
       {"Div", binary<ScalarOp::divide>},
-      {"Erf", unary_on_floats<ScalarOp::erf>},
+      {"Erf", erf},
       {"Exp", unary_on_floats<ScalarOp::exp>},
-      {"Gelu", gelu},
-      {"HardSigmoid", hard_sigmoid},
-      {"HardSwish", hard_swish},
-      {"LeakyRelu", leaky_relu},
+      {"Expm1", unary_on_floats<ScalarOp::expm1>},
+      {"Floor", unary_on_floats<ScalarOp::floor>},
+      {"Log", unary_on_floats<ScalarOp::log>},
+      {"Log1p", unary_on_floats<ScalarOp::log1p>},
       {"Max", variadic<ScalarOp::max>},
+      {"Mean", mean},
       {"Min", variadic<ScalarOp::min>},
+      {"Mod", mod},
       {"Mul", binary<ScalarOp::multiply>},
       {"Neg", unary<ScalarOp::negate>},
-      {"PRelu", prelu},
       {"Pow", power},
       {"Reciprocal", reciprocal},
-      {"Relu", relu},
-      {"Sigmoid", unary_on_floats<ScalarOp::sigmoid>},
+      {"Round", unary_on_floats<ScalarOp::round>},
+      {"Sign", sign},
+      {"Sin", unary_on_floats<ScalarOp::sin>},
+      {"Sinh", compound<sinh_of>},
       {"Sqrt", unary_on_floats<ScalarOp::sqrt>},
       {"Sub", binary<ScalarOp::subtract>},
       {"Sum", variadic<ScalarOp::add>},
+      {"Tan", compound<tan_of>},
       {"Tanh", unary_on_floats<ScalarOp::tanh>},
   };
 }

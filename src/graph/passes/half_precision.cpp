@@ -1,0 +1,173 @@
+// Each half-precision value is computed in one form, narrow or wide. A cast gives the other when it is first
+// asked for, and fusion later folds that cast into a load or a store.
+#include "graph/passes/half_precision.hpp"
+
+#include <algorithm>
+#include <iterator>
+#include <map>
+
+#include "base/half.hpp"
+#include "graph/passes/rewriter.hpp"
+
+namespace strop::graph {
+namespace {
+
+DType widened(DType dtype) { return is_half(dtype) ? DType::f32 : dtype; }
+
+const Scalar::Apply* as_conversion(const Scalar& scalar) {
+  const auto* apply = std::get_if<Scalar::Apply>(&scalar.form);
+  return apply != nullptr && converts(apply->op) ? apply : nullptr;
+}
+
+// `operands` have their new types. The result is narrow only if it is a narrow operand or a conversion.
+Scalar rewritten(const Scalar& scalar, const std::vector<Scalar>& operands) {
+  if (const auto* form = std::get_if<Scalar::Operand>(&scalar.form))
+    return operands.at(static_cast<size_t>(form->position));
+  const auto* form = std::get_if<Scalar::Apply>(&scalar.form);
+  if (form == nullptr) return {widened(scalar.dtype), scalar.form};
+  std::vector<Scalar> parts;
+  for (const Scalar& part : form->operands) {
+    const DType dtype = form->op == ScalarOp::reinterpret ? part.dtype : widened(part.dtype);
+    parts.push_back(cast(rewritten(part, operands), dtype));
+  }
+  if (form->op == ScalarOp::cast) return cast(std::move(parts[0]), scalar.dtype);
+  return {converts(form->op) ? scalar.dtype : widened(scalar.dtype),
+          Scalar::Apply{form->op, std::move(parts)}};
+}
+
+class Widening {
+ public:
+  explicit Widening(const Graph& old) : old_(old) {}
+
+  Graph run() {
+    for (const Node& node : old_.nodes) moved_.push_back(translate(node));
+    for (const auto& [name, value] : old_.inputs) graph_.inputs.push_back({name, moved_[value]});
+    for (const auto& [name, value] : old_.outputs)
+      graph_.outputs.push_back({name, in_type(value, old_[value].type.dtype)});
+    graph_.symbols = old_.symbols;
+    graph_.assignments = old_.assignments;
+    return std::move(graph_);
+  }
+
+ private:
+  ValueId add(Node node) {
+    graph_.nodes.push_back(std::move(node));
+    return graph_.nodes.size() - 1;
+  }
+
+  ValueId in_type(ValueId old, DType dtype) {
+    const ValueId value = moved_[old];
+    const TensorType type = graph_[value].type;
+    if (type.dtype == dtype) return value;
+    const auto [other, is_new] = other_forms_.try_emplace(old);
+    if (is_new) {
+      other->second = add({Map{cast(operand(0, type.dtype), dtype)},
+                           {value},
+                           {dtype, type.shape},
+                           old_[old].sources,
+                           old_[old].origin});
+    }
+    return other->second;
+  }
+
+  [[nodiscard]] bool keeps_types(const Node& node) const {
+    if (node.as<Result>() != nullptr || !bodies_of(node.operation).empty()) return true;
+    if (const auto* map = node.as<Map>()) {
+      const Scalar::Apply* conversion = as_conversion(map->body);
+      return conversion != nullptr && conversion->op == ScalarOp::reinterpret;
+    }
+    const auto* scatter = node.as<Scatter>();
+    const bool only_moves = node.inputs.empty() || node.as<Reindex>() != nullptr ||
+                            node.as<Concat>() != nullptr || node.as<Gather>() != nullptr ||
+                            (scatter != nullptr && !scatter->reduction);
+    return only_moves && std::ranges::all_of(node.inputs, [&](ValueId input) {
+             return graph_[moved_[input]].type.dtype == old_[input].type.dtype;
+           });
+  }
+
+  ValueId translate(Node node) {
+    const bool keeps = keeps_types(node);
+    std::vector<Scalar> operands;
+    for (ValueId& input : node.inputs) {
+      const DType dtype = keeps ? old_[input].type.dtype : widened(old_[input].type.dtype);
+      input = in_type(input, dtype);
+      operands.push_back(operand(static_cast<int>(operands.size()), dtype));
+    }
+    if (auto* map = std::get_if<Map>(&node.operation)) {
+      const bool converted = as_conversion(map->body) != nullptr;
+      map->body = rewritten(map->body, operands);
+      node.type.dtype = map->body.dtype;
+      if (converted && operands.size() == 1 && map->body == operands[0]) {
+        std::ranges::copy(node.sources, std::back_inserter(graph_.nodes[node.inputs[0]].sources));
+        return node.inputs[0];
+      }
+    } else if (!keeps) {
+      node.type.dtype = widened(node.type.dtype);
+    }
+    return add(std::move(node));
+  }
+
+  const Graph& old_;
+  Graph graph_;
+  std::vector<ValueId> moved_;
+  std::map<ValueId, ValueId> other_forms_;
+};
+
+// The nodes from `value` back to a half-precision constant, if they only reindex and widen it.
+std::vector<ValueId> path_to_half_constant(const Graph& graph, ValueId value) {
+  std::vector<ValueId> path{value};
+  for (; graph[value].as<Constant>() == nullptr; path.push_back(value)) {
+    const Node& node = graph[value];
+    if (node.inputs.size() != 1) return {};
+    value = node.inputs[0];
+    const auto* map = node.as<Map>();
+    const auto* reindex = node.as<Reindex>();
+    const bool widens = map != nullptr && map->body == cast(operand(0, graph[value].type.dtype), DType::f32);
+    if (!widens && (reindex == nullptr || reindex->fill)) return {};
+  }
+  return is_half(graph[value].type.dtype) ? path : std::vector<ValueId>{};
+}
+
+// Packed weights are f32, and take twice the memory. In a very large model, those beyond this many bytes stay
+// narrow, and are widened in each run.
+int64_t packing_allowance(const Graph& graph) {
+  int64_t bytes = int64_t{256} << 20U;
+  for (const Node& node : graph.nodes) {
+    if (node.as<Constant>() != nullptr) bytes += largest_byte_count(node.type) / 3;
+  }
+  return bytes;
+}
+
+}  // namespace
+
+Graph widen_half_precision(const Graph& graph) { return Widening(graph).run(); }
+
+Graph read_half_weights_directly(const Graph& graph) {
+  Rewriter rewriter(graph);
+  int64_t allowance = packing_allowance(graph);
+  for (ValueId value = 0; value < graph.nodes.size(); ++value) {
+    const Node& node = graph[value];
+    const bool contracts = node.as<MatMul>() != nullptr || node.as<Convolution>() != nullptr;
+    std::vector<ValueId> path;
+    if (contracts && node.type.dtype == DType::f32) path = path_to_half_constant(graph, node.inputs[1]);
+    if (path.empty() || allowance <= 0) {
+      rewriter.keep(value);
+      continue;
+    }
+    const DType half = graph[path.back()].type.dtype;
+    allowance -= largest_byte_count({half, graph[path.front()].type.shape});
+    Node contraction = rewriter.translated(value);
+    ValueId& weights = contraction.inputs[1];
+    weights = rewriter.moved(path.back());
+    for (size_t i = path.size() - 1; i-- > 0;) {
+      const Node& step = graph[path[i]];
+      if (step.as<Reindex>() != nullptr)
+        weights = rewriter.add({step.operation, {weights}, {half, step.type.shape}});
+      std::ranges::copy(step.sources, std::back_inserter(contraction.sources));
+    }
+    rewriter.replace(value, rewriter.add(std::move(contraction)));
+  }
+  return rewriter.finish();
+}
+
+}  // namespace strop::graph

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "kernel/maths/formula.hpp"
+
+// The functions that the builder expands into plain arithmetic. They are within a few units in the last
+// place, and treat NaN, infinities and signed zeros as C does. Each takes f32 or f64, unless it says
+// otherwise.
+namespace strop::kernel::maths {
+
+// exact.cpp
+Term round(Term x);
+Term floor(Term x);
+Term remainder(Term x, Term y);
+Term integer_power(Term base, Term exponent);
+/// From f16 or bf16 to f32.
+Term widen(Term x);
+/// From any other type to f16 or bf16.
+Term narrow(Term x, DType half);
+
+// exponential.cpp
+Term exp(Term x);
+Term expm1(Term x);
+Term sigmoid(Term x);
+Term tanh(Term x);
+Term erf(Term x);
+Term log(Term x);
+Term log1p(Term x);
+Term power(Term x, Term y);
+
+// trigonometry.cpp
+Term sin(Term x);
+Term cos(Term x);
+Term atan(Term x);
+
+}  // namespace strop::kernel::maths
