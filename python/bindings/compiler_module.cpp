@@ -9,11 +9,13 @@
 #include <algorithm>
 
 #include "base/file_kind.hpp"
+#include "graph/interpreter.hpp"
 #include "measure/bench.hpp"
 #include "measure/signature.hpp"
 #include "measure/tensors.hpp"
 #include "released_gil.hpp"
 #include "runner.hpp"
+#include "verify/verify.hpp"
 
 namespace strop::python {
 namespace {
@@ -74,15 +76,24 @@ class Source {
 
   /// `shapes` is empty, or has the shape of each input. Also says whether the cache had it.
   [[nodiscard]] std::pair<Compiled, bool> compile(const std::vector<Extents>& shapes) const {
+    compile::Result result = compile::compile(source_, options_for(shapes));
+    return {Compiled{source_.name, std::move(result.artifact)}, result.from_cache};
+  }
+
+  [[nodiscard]] graph::Graph import_graph(const std::vector<Extents>& shapes) const {
+    return compile::import_graph(source_, options_for(shapes));
+  }
+  [[nodiscard]] const std::vector<Target>& targets() const { return options_.targets; }
+
+ private:
+  [[nodiscard]] compile::Options options_for(const std::vector<Extents>& shapes) const {
     compile::Options options = options_;
     for (size_t input = 0; input < shapes.size(); ++input) {
       measure::follow_array(signature_, input, shapes[input], "the array given", options.shapes);
     }
-    compile::Result result = compile::compile(source_, options);
-    return {Compiled{source_.name, std::move(result.artifact)}, result.from_cache};
+    return options;
   }
 
- private:
   import::Source source_;
   compile::Options options_;
   import::Description description_;
@@ -141,17 +152,13 @@ nb::dict describe_result(const measure::BenchResult& result) {
 
 nb::dict bench(const Runner& runner, const std::optional<nb::list>& arrays, const Sizes& sizes,
                const std::tuple<double, bool, double>& start_up, double seconds, bool kernels) {
-  const artifact::Artifact& artifact = runner.model()->artifact();
   std::optional<BorrowedArrays> given;
-  std::vector<graph::Tensor> made_up;
-  if (arrays) {
-    given.emplace(runner.name(), Role::input, artifact.inputs, *arrays);
-  } else {
-    made_up = measure::make_up_inputs(runner.name(), artifact, to_request(sizes));
-  }
+  if (arrays) given.emplace(runner.name(), Role::input, runner.model()->artifact().inputs, *arrays);
   measure::BenchResult result;
   {
     ReleasedGil released;
+    std::vector<graph::Tensor> made_up;
+    if (!given) made_up = measure::make_up_valid_inputs(runner.model(), to_request(sizes));
     const auto& [compile_ms, from_cache, load_ms] = start_up;
     const measure::OpenModel opened{runner.model(),
                                     std::make_unique<runtime::Context>(runner.model()),
@@ -161,6 +168,58 @@ nb::dict bench(const Runner& runner, const std::optional<nb::list>& arrays, cons
                             {seconds, kernels, [&] { released.check_signals(); }});
   }
   return describe_result(result);
+}
+
+nb::dict describe_report(const verify::Report& report) {
+  nb::list kernels;
+  for (const auto& [name, nodes, verdict, runs, worst, finding] : report.kernels) {
+    const nb::object fields = nb::make_tuple(name, nb::tuple(nb::cast(nodes)), to_string(verdict), runs);
+    kernels.append(
+        worst ? fields + nb::make_tuple(worst->error, worst->tolerance, nb::tuple(nb::cast(worst->position)))
+              : fields);
+  }
+  const measure::Table table = table_of(report);
+  nb::dict fields;
+  fields["message"] = conclusion_of(report);
+  fields["first"] = report.first;
+  fields["kernels"] = kernels;
+  fields["_text"] = to_string(table);
+  fields["_table"] = table.rows;
+  return fields;
+}
+
+/// `shapes` are those that the runner's model was compiled with.
+nb::dict verify_model(const Source& source, const std::vector<Extents>& shapes, const Runner& runner,
+                      const std::optional<nb::list>& arrays, const Sizes& sizes) {
+  std::vector<graph::Tensor> inputs;
+  if (arrays) {
+    inputs = measure::copies_of(
+        BorrowedArrays(runner.name(), Role::input, runner.model()->artifact().inputs, *arrays).views());
+  }
+  verify::Report report;
+  {
+    ReleasedGil released;
+    if (!arrays) inputs = measure::make_up_valid_inputs(runner.model(), to_request(sizes));
+    report = verify::verify(source.import_graph(shapes), source.targets(), runner.model(), inputs,
+                            [&] { released.check_signals(); });
+  }
+  report.made_up_inputs = !arrays;
+  return describe_report(report);
+}
+
+/// The reference interpreter's outputs, each as its type, shape and bytes.
+nb::list interpret(const Source& source, const nb::list& arrays) {
+  const measure::Signature& signature = source.signature();
+  std::vector<artifact::Port> ports;
+  for (const measure::PortSpec& input : signature.inputs) ports.push_back({input.name, {input.dtype, {}}});
+  const std::vector<graph::Tensor> inputs =
+      measure::copies_of(BorrowedArrays(signature.model, Role::input, ports, arrays).views());
+  std::vector<Extents> shapes(inputs.size());
+  std::ranges::transform(inputs, shapes.begin(), &graph::Tensor::extents);
+  nb::list outputs;
+  for (const auto& [dtype, extents, bytes] : graph::interpret(source.import_graph(shapes), inputs))
+    outputs.append(nb::make_tuple(numpy_name(dtype), extents, nb::bytes(bytes.data(), bytes.size())));
+  return outputs;
 }
 
 }  // namespace
@@ -175,6 +234,9 @@ NB_MODULE(_compiler, module) {
   module.def("open_bytes", open_bytes, "contents"_a, "name"_a, "options"_a);
   module.def("bench", bench, "runner"_a, "arrays"_a.none(), "sizes"_a, "start_up"_a, "seconds"_a,
              "kernels"_a);
+
+  module.def("verify", verify_model, "source"_a, "shapes"_a, "runner"_a, "arrays"_a.none(), "sizes"_a);
+  module.def("interpret", interpret, "source"_a, "arrays"_a);
 
   nb::class_<Source>(module, "Source")
       .def_prop_ro("name", [](const Source& source) { return source.signature().model; })

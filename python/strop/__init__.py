@@ -15,6 +15,7 @@ from strop._errors import (
 from strop._model import Model, load
 from strop._runtime import version as __version__
 from strop._shapes import Port, Range
+from strop._verify import KernelCheck, VerifyResult
 
 __all__ = [
     "BenchResult",
@@ -23,6 +24,7 @@ __all__ = [
     "Error",
     "InputError",
     "InternalError",
+    "KernelCheck",
     "KernelTime",
     "Latency",
     "Model",
@@ -31,6 +33,7 @@ __all__ = [
     "Range",
     "ResourceError",
     "UnsupportedError",
+    "VerifyResult",
     "__version__",
     "compile",
     "devices",

@@ -48,15 +48,16 @@ class BenchResult:
         return self._text.rstrip()
 
     def _repr_html_(self) -> str:
-        from html import escape
+        return "".join(map(to_html, self._tables))
 
-        def row(cells: list[str], tag: str) -> str:
-            return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
 
-        return "".join(
-            f"<table>{row(header, 'th')}{''.join(row(cells, 'td') for cells in body)}</table>"
-            for header, *body in self._tables
-        )
+def to_html(table: list[list[str]]) -> str:
+    from html import escape
+
+    def row(cells: list[str], tag: str) -> str:
+        return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
+
+    return f"<table>{row(table[0], 'th')}{''.join(row(cells, 'td') for cells in table[1:])}</table>"
 
 
 def to_bench_result(fields: dict[str, Any]) -> BenchResult:

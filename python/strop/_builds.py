@@ -36,6 +36,8 @@ class Build:
         self.compile_ms = 0.0
         self.from_cache = False
         self.load_ms = 0.0
+        self.shapes: list[tuple[int, ...]] = []
+        """Those that gave the free dimensions their sizes."""
         self._placement = placement
         self._runner: _runtime.Runner | None = None
 
@@ -59,6 +61,7 @@ def compile_build(source: _compiler.Source, shapes: list[tuple[int, ...]], place
     build = Build(compiled, placement)
     build.compile_ms = milliseconds_since(start)
     build.from_cache = from_cache
+    build.shapes = shapes
     return build
 
 

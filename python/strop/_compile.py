@@ -4,13 +4,16 @@ import contextlib
 import os
 import time
 import warnings
-from collections.abc import Sequence
-from typing import Literal, Protocol, runtime_checkable
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias, runtime_checkable
 
 from strop._builds import BuildsBySize, compile_build, milliseconds_since
 from strop._errors import DeviceError, InputError
 from strop._model import FilePath, Model, to_path, to_placement
 from strop._shapes import Dims, Shapes, to_sizes
+
+if TYPE_CHECKING:
+    from strop._compiler import Options, Source
 
 
 @runtime_checkable
@@ -20,6 +23,9 @@ class ModelProto(Protocol):
     def SerializeToString(self) -> bytes: ...  # noqa: N802
 
 
+SourceModel: TypeAlias = FilePath | bytes | bytearray | memoryview | ModelProto
+
+
 def _check_precision(precision: str) -> None:
     if precision not in ("f32", "tf32", "f16"):
         raise InputError(f"precision must be 'f32', 'tf32' or 'f16', but is {precision!r}")
@@ -27,8 +33,58 @@ def _check_precision(precision: str) -> None:
         warnings.warn(f"the CPU code has no {precision} arithmetic, so it computes in f32", stacklevel=3)
 
 
+def _versions(files: Sequence[FilePath]) -> list[tuple[int, int]] | None:
+    try:
+        return [(status.st_size, status.st_mtime_ns) for status in map(os.stat, files)]
+    except OSError:
+        return None
+
+
+def _open(model: SourceModel, options: Options) -> tuple[Source, list[FilePath], Callable[[], Source]]:
+    """A source model, its files, and a way to open it again, so that it need not stay mapped."""
+    from strop import _compiler
+
+    if isinstance(model, str | os.PathLike):
+        source = _compiler.open_path(to_path(model), options)
+        name, path = source.name, os.path.abspath(model)
+        files: list[FilePath] = [path, *source.external_files]
+        versions = _versions(files)
+
+        def reopen() -> Source:
+            if _versions(files) != versions:
+                raise InputError(f"{name} has changed or gone since it was compiled. Compile it again")
+            return _compiler.open_path(path, options)
+
+        return source, files, reopen
+    if isinstance(model, bytes | bytearray | memoryview):
+        source = _compiler.open_bytes(bytes(model), "<bytes>", options)
+    elif isinstance(model, ModelProto):
+        source = _compiler.open_bytes(model.SerializeToString(), "<ModelProto>", options)
+    else:
+        raise InputError(
+            f"the model must be a path, bytes or an onnx.ModelProto, but is a {type(model).__name__}"
+        )
+    return source, [], lambda: source
+
+
+def interpret(
+    model: SourceModel, inputs: Mapping[str, Any], *, shapes: Shapes | None = None, dims: Dims | None = None
+) -> dict[str, Any]:
+    """The reference interpreter's outputs, for tests. Free dimensions follow the inputs."""
+    import numpy as np
+
+    from strop import _compiler
+
+    source, _, _ = _open(model, _compiler.options(to_sizes(shapes, dims), [], "cpu", False))
+    outputs = _compiler.interpret(source, [inputs[name] for name, _, _ in source.inputs])
+    return {
+        name: np.frombuffer(data, dtype).reshape(shape)
+        for (name, _, _), (dtype, shape, data) in zip(source.outputs, outputs, strict=True)
+    }
+
+
 def compile(
-    model: FilePath | bytes | bytearray | memoryview | ModelProto,
+    model: SourceModel,
     *,
     device: str = "cpu",
     threads: int | None = None,
@@ -62,29 +118,18 @@ def compile(
     options = _compiler.options(to_sizes(shapes, dims), names, device, bool(cache))
 
     start = time.perf_counter()
-    files: list[FilePath] = []
-    if isinstance(model, str | os.PathLike):
-        source = _compiler.open_path(to_path(model), options)
-        files = [model, *source.external_files]
-    elif isinstance(model, bytes | bytearray | memoryview):
-        source = _compiler.open_bytes(bytes(model), "<bytes>", options)
-    elif isinstance(model, ModelProto):
-        source = _compiler.open_bytes(model.SerializeToString(), "<ModelProto>", options)
-    else:
-        raise InputError(
-            f"the model must be a path, bytes or an onnx.ModelProto, but is a {type(model).__name__}"
-        )
+    source, files, reopen = _open(model, options)
     read_ms = milliseconds_since(start)
 
     if source.has_free_dimensions:
         builds = BuildsBySize(source, placement)
         if not recompile:
             raise builds.refusal("which recompile=False forbids")
-        return Model(builds, files)
+        return Model(builds, files, lambda: source)
 
     build = compile_build(source, [], placement)
     build.compile_ms += read_ms
     # A model for other machines can still be saved. Running it tries again, and raises.
     with contextlib.suppress(DeviceError) if names else contextlib.nullcontext():
         build.runner()
-    return Model(build, files)
+    return Model(build, files, reopen)

@@ -2,14 +2,18 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from strop import _runtime
 from strop._bench import BenchResult, to_bench_result
 from strop._builds import Build, BuildsBySize, Placement, milliseconds_since
 from strop._errors import InputError
 from strop._shapes import Dims, Port, Shapes, to_sizes, whole_number
+from strop._verify import VerifyResult, to_verify_result
+
+if TYPE_CHECKING:
+    from strop._compiler import Source
 
 FilePath: TypeAlias = str | os.PathLike[str]
 
@@ -35,7 +39,13 @@ def to_path(path: object) -> str:
 class Model:
     """A model that is ready to run, from `strop.compile` or `strop.load`. Threads may share it."""
 
-    def __init__(self, builds: Build | BuildsBySize, source_files: Sequence[FilePath] = ()) -> None:
+    def __init__(
+        self,
+        builds: Build | BuildsBySize,
+        source_files: Sequence[FilePath] = (),
+        open_source: Callable[[], Source] | None = None,
+    ) -> None:
+        self._open_source = open_source
         self._builds = builds
         self._source_files = [os.path.abspath(file) for file in source_files]
         self._input_names = [port.name for port in builds.inputs]
@@ -98,23 +108,51 @@ class Model:
 
         if not isinstance(seconds, int | float):
             raise InputError(f"seconds must be a number, but is {seconds!r}")
-        if inputs is not None and (shapes or dims):
-            raise InputError("the inputs decide the sizes, so shapes= and dims= cannot be given with them")
-        if inputs is None:
-            arrays, build = None, self._builds.only_build("timed without inputs")
-        else:
-            arrays = self._order_inputs(inputs)
-            build = self._builds.build_for(arrays)
+        arrays, build = self._trial_build(inputs, shapes, dims, "timed")
         runner = build.runner()
         start_up = (build.compile_ms, build.from_cache, build.load_ms)
         sizes = to_sizes(shapes, dims)
         return to_bench_result(_compiler.bench(runner, arrays, sizes, start_up, seconds, bool(kernels)))
+
+    def verify(
+        self,
+        inputs: Mapping[str, Any] | None = None,
+        *,
+        shapes: Shapes | None = None,
+        dims: Dims | None = None,
+    ) -> VerifyResult:
+        """Run the compiled code, and compare each kernel's result with the reference interpreter's.
+
+        The result is true unless a kernel departs or gives a NaN. Inputs are made up as for `bench`.
+        """
+        from strop import _compiler
+
+        if self._open_source is None:
+            raise InputError(
+                f"{self._builds.name} is compiled, and verify compares with the source model. "
+                "Give that to strop.compile"
+            )
+        arrays, build = self._trial_build(inputs, shapes, dims, "verified")
+        sizes = to_sizes(shapes, dims)
+        return to_verify_result(
+            _compiler.verify(self._open_source(), build.shapes, build.runner(), arrays, sizes)
+        )
 
     def __repr__(self) -> str:
         def show(ports: list[Port]) -> str:
             return ", ".join(f"{port.name}: {port.dtype} {port.shape}" for port in ports)
 
         return f"<strop.Model {self._builds.name}: ({show(self.inputs)}) -> ({show(self.outputs)})>"
+
+    def _trial_build(
+        self, inputs: Mapping[str, Any] | None, shapes: Shapes | None, dims: Dims | None, action: str
+    ) -> tuple[list[Any] | None, Build]:
+        if inputs is None:
+            return None, self._builds.only_build(f"{action} without inputs")
+        if shapes or dims:
+            raise InputError("the inputs decide the sizes, so shapes= and dims= cannot be given with them")
+        arrays = self._order_inputs(inputs)
+        return arrays, self._builds.build_for(arrays)
 
     def _order_inputs(self, inputs: Mapping[str, Any]) -> list[Any]:
         names = self._input_names

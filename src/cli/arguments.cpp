@@ -143,6 +143,12 @@ void add_commands(CLI::App& app, Arguments& a) {
   inspect.text("--kernel", "K", "Only this kernel, by its name or number in the plan", a.kernel);
   inspect.device("Compile for this device where no --target is given (default: cpu)");
   inspect.compiling();
+
+  Options verify(app, "verify", "Name the first kernel that departs from the reference, or gives a NaN",
+                 Command::verify, a);
+  verify.running();
+  verify.device("Where to run (default: cpu)");
+  verify.compiling();
 }
 
 }  // namespace
@@ -163,7 +169,7 @@ std::optional<Arguments> parse_arguments(int count, const char* const* words) {
     throw UsageError(error.what());
   }
   if (app.get_subcommands().empty())
-    throw UsageError("name a command: devices, compile, run, bench or inspect");
+    throw UsageError("name a command: devices, compile, run, bench, inspect or verify");
   if (!arguments.labels.empty() && arguments.top == 0) arguments.top = 5;
   if (!arguments.kernel.empty() && (arguments.show == Show::summary || arguments.show == Show::graph)) {
     throw UsageError("--kernel needs --show plan, ir, source or asm");

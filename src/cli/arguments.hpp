@@ -9,7 +9,7 @@
 
 namespace strop::cli {
 
-enum class Command : uint8_t { devices, compile, run, bench, inspect };
+enum class Command : uint8_t { devices, compile, run, bench, inspect, verify };
 enum class Show : uint8_t { summary, graph, plan, ir, source, assembly };
 
 struct Arguments {

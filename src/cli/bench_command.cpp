@@ -8,26 +8,6 @@
 namespace strop::cli {
 namespace {
 
-std::vector<graph::Tensor> complete(const Inputs& given, const measure::ModelFile& file,
-                                    const artifact::Artifact& artifact) {
-  // For a source model, --shape and --dim have made the ranges. For a .strop file, they choose within them.
-  import::ShapeRequest sizes = file.compiled ? given.request.shapes : import::ShapeRequest{};
-  for (size_t input = 0; input < given.tensors.size(); ++input) {
-    const std::optional<graph::Tensor>& tensor = given.tensors[input];
-    if (!tensor) continue;
-    std::vector<Interval> shape;
-    for (const int64_t extent : tensor->extents) shape.push_back({extent, extent});
-    const auto [asked, added] = sizes.shapes.emplace(artifact.inputs[input].name, shape);
-    if (!added && asked->second != shape) {
-      refuse(Fault::input, "--shape and the array given disagree on the shape of input '{}'", asked->first);
-    }
-  }
-  std::vector<graph::Tensor> tensors = measure::make_up_inputs(file.source.name, artifact, sizes);
-  for (size_t input = 0; input < tensors.size(); ++input)
-    tensors[input] = given.tensors[input].value_or(tensors[input]);
-  return tensors;
-}
-
 Json input_to_json(const artifact::Port& port) {
   return Json::object({{"name", port.name},
                        {"dtype", to_string(port.type.dtype)},
@@ -79,7 +59,7 @@ Report bench_command(const Arguments& arguments) {
     const Progress progress(
         format("{} on {}", file.compiled ? "measuring" : "compiling and measuring", device));
     const measure::OpenModel opened = measure::open_model(file, given.request, {device, arguments.threads});
-    const std::vector<graph::Tensor> inputs = complete(given, file, opened.model->artifact());
+    const std::vector<graph::Tensor> inputs = complete_inputs(given, file, opened.model);
     results.push_back(measure::bench(opened, measure::views_of(inputs),
                                      {.seconds = arguments.seconds, .kernels = arguments.kernels}));
   }

@@ -11,6 +11,7 @@ namespace strop::cli {
 struct Report {
   std::string text;
   Json json;
+  bool found_fault = false;  ///< exit status 1
 };
 
 Report devices_command();
@@ -18,5 +19,6 @@ Report compile_command(const Arguments& arguments);
 Report run_command(const Arguments& arguments);
 Report bench_command(const Arguments& arguments);
 Report inspect_command(const Arguments& arguments);
+Report verify_command(const Arguments& arguments);
 
 }  // namespace strop::cli

@@ -5,6 +5,7 @@
 #include "base/files.hpp"
 #include "io/array_files.hpp"
 #include "io/zip.hpp"
+#include "measure/tensors.hpp"
 
 namespace strop::cli {
 namespace {
@@ -117,6 +118,23 @@ Inputs read_inputs(const Arguments& arguments, const measure::Signature& signatu
     inputs.tensors.back() = {array.dtype, array.extents, array.bytes};
   }
   return inputs;
+}
+
+std::vector<graph::Tensor> complete_inputs(const Inputs& given, const measure::ModelFile& file,
+                                           const std::shared_ptr<const runtime::Model>& model) {
+  // For a source model, --shape and --dim have made the ranges. For a .strop file, they choose within them.
+  import::ShapeRequest sizes = file.compiled ? given.request.shapes : import::ShapeRequest{};
+  for (size_t input = 0; input < given.tensors.size(); ++input) {
+    const std::optional<graph::Tensor>& tensor = given.tensors[input];
+    if (!tensor) continue;
+    std::vector<Interval> shape;
+    for (const int64_t extent : tensor->extents) shape.push_back({extent, extent});
+    const auto [asked, added] = sizes.shapes.emplace(model->artifact().inputs[input].name, shape);
+    if (!added && asked->second != shape) {
+      refuse(Fault::input, "--shape and the array given disagree on the shape of input '{}'", asked->first);
+    }
+  }
+  return measure::make_up_valid_inputs(model, sizes, given.tensors);
 }
 
 std::string input_path(const std::string& word, const measure::Signature& signature) {

@@ -19,6 +19,10 @@ struct Inputs {
 /// order.
 Inputs read_inputs(const Arguments& arguments, const measure::Signature& signature);
 
+/// The inputs that were given, and valid ones made up for the rest.
+std::vector<graph::Tensor> complete_inputs(const Inputs& given, const measure::ModelFile& file,
+                                           const std::shared_ptr<const runtime::Model>& model);
+
 /// The file in `[NAME=]FILE`.
 std::string input_path(const std::string& word, const measure::Signature& signature);
 

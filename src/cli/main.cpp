@@ -16,6 +16,7 @@ Report execute(const Arguments& arguments) {
     case Command::run: return run_command(arguments);
     case Command::bench: return bench_command(arguments);
     case Command::inspect: return inspect_command(arguments);
+    case Command::verify: return verify_command(arguments);
   }
   bug("an unknown command");
 }
@@ -27,11 +28,13 @@ Status fail(Status status, std::string_view message, std::string_view advice = "
 
 Status run(int count, const char* const* words) {
   try {
+    Status status = done;
     if (const std::optional<Arguments> arguments = parse_arguments(count, words)) {
       const Report report = execute(*arguments);
       std::cout << (arguments->json ? to_string(report.json) + '\n' : report.text);
+      if (report.found_fault) status = refused;
     }
-    return std::cout.flush() ? done : fail(refused, "standard output could not be written");
+    return std::cout.flush() ? status : fail(refused, "standard output could not be written");
   } catch (const UsageError& error) {
     return fail(wrong_usage, error.what(),
                 "\nFor the commands and their options: strop --help, strop COMMAND --help");

@@ -53,11 +53,15 @@ artifact::Artifact compile_graph(const graph::Graph& imported, const std::vector
   return compile_fused(optimise(imported), targets, best_estimate);
 }
 
+graph::Graph import_graph(const import::Source& source, const Options& options) {
+  return import::import_model(source, options.shapes);
+}
+
 Result compile(const import::Source& source, const Options& options) {
   const CacheEntry entry(source, options);
   if (auto cached = entry.read()) return {std::move(*cached), true};
 
-  const graph::Graph imported = import::import_model(source, options.shapes);
+  const graph::Graph imported = import_graph(source, options);
   Result result;
   try {
     result.artifact = compile_graph(imported, options.targets);

@@ -24,6 +24,9 @@ struct Result {
 /// A source model to machine code, through the cache.
 Result compile(const import::Source& source, const Options& options);
 
+/// The graph that `compile` starts from.
+graph::Graph import_graph(const import::Source& source, const Options& options);
+
 /// The pipeline, from an imported graph.
 artifact::Artifact compile_graph(const graph::Graph& imported, const std::vector<Target>& targets);
 

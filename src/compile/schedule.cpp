@@ -154,6 +154,7 @@ class Scheduler {
                        const Index& condition) {
     Step& step = add_step(control.region, "sizes", control.node.sources, condition);
     step.launch.generator = "sizes";
+    step.assignments = assignments;
     step.kernel = generate::assigning_kernel(assignments, control.node.sources, symbols_);
   }
 
@@ -167,6 +168,7 @@ class Scheduler {
     const size_t from = storage_of(region, value);
     Step& step = add_step(control.region, "copy", control.node.sources, condition);
     step.launch.generator = "copy";
+    step.copy = Copy{&region, value, offset};
     step.kernel =
         generate::copying_kernel(type, offset, result_.storages[to].bytes / size, target_, symbols_);
     step.arguments = {StorageUse{from, false}, StorageUse{to, true}};

@@ -9,7 +9,7 @@ namespace {
 std::vector<KernelText> show_kernels(const import::Source& source, const Options& options,
                                      const Target& target,
                                      const std::function<std::string(const kernel::Kernel&)>& print) {
-  const graph::FusedGraph fused = optimise(import::import_model(source, options.shapes));
+  const graph::FusedGraph fused = optimise(import_graph(source, options));
   std::vector<KernelText> texts;
   const Schedule scheduled = schedule(fused, target, best_estimate);
   for (const Step& step : scheduled.steps) texts.push_back({step.launch.name, print(step.kernel)});
@@ -19,7 +19,7 @@ std::vector<KernelText> show_kernels(const import::Source& source, const Options
 }  // namespace
 
 std::string show_graph(const import::Source& source, const Options& options) {
-  return to_string(optimise(import::import_model(source, options.shapes)));
+  return to_string(optimise(import_graph(source, options)));
 }
 
 std::vector<KernelText> show_ir(const import::Source& source, const Options& options, const Target& target) {

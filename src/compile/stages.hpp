@@ -39,6 +39,13 @@ struct StorageUse {
   bool written = false;
 };
 
+/// A stored value that goes to another storage, `offset` elements in.
+struct Copy {
+  const graph::FusedGraph* region = nullptr;
+  graph::ValueId value = 0;
+  Index offset;
+};
+
 /// A kernel, and its launch as far as it is known before memory is planned.
 struct Step {
   kernel::Kernel kernel;
@@ -48,6 +55,9 @@ struct Step {
   /// none.
   const graph::FusedGraph* region = nullptr;
   const graph::Group* group = nullptr;
+  /// What such a step does instead.
+  std::vector<graph::SizeAssignment> assignments;
+  std::optional<Copy> copy;
 };
 
 /// A graph and its bodies as one list of steps. It refers to the fused graph.

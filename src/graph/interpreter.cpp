@@ -8,12 +8,6 @@
 namespace strop::graph {
 namespace {
 
-Extents extents_of(const Shape& shape, const Bindings& bindings) {
-  Extents extents;
-  for (const Index& extent : shape) extents.push_back(reference::value_of(extent, bindings));
-  return extents;
-}
-
 Bindings bind_symbols(const Graph& graph, const std::vector<Tensor>& inputs) {
   if (inputs.size() != graph.inputs.size()) {
     refuse(Fault::input, "expected {} inputs, but found {}", graph.inputs.size(), inputs.size());
@@ -141,6 +135,12 @@ int64_t reference::value_of(const Index& index, const Bindings& bindings) {
     ensure(found != bindings.end(), "no input binds a symbol");
     return found->second;
   });
+}
+
+Extents extents_of(const Shape& shape, const Bindings& bindings) {
+  Extents extents;
+  for (const Index& extent : shape) extents.push_back(reference::value_of(extent, bindings));
+  return extents;
 }
 
 void bind_sizes(const Node& node, const std::vector<Tensor>& inputs, Bindings& bindings) {

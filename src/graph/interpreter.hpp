@@ -15,6 +15,8 @@ std::vector<Tensor> interpret(const Graph& graph, const std::vector<Tensor>& inp
 /// The value of each symbol, by name.
 using Bindings = std::map<std::string, int64_t>;
 
+Extents extents_of(const Shape& shape, const Bindings& bindings);
+
 /// Gives a value to the symbol of a `Compact` or a `BindSize`, and does nothing for other nodes.
 void bind_sizes(const Node& node, const std::vector<Tensor>& inputs, Bindings& bindings);
 

@@ -1,41 +1,39 @@
 #include "measure/tensors.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <map>
 #include <random>
 
+#include "graph/elements.hpp"
 #include "measure/signature.hpp"
+#include "runtime/views.hpp"
 
 namespace strop::measure {
 namespace {
 
-template <class T, class Make>
-void fill(const graph::Tensor& tensor, Make make) {
-  for (T& element : tensor.writable<T>()) element = static_cast<T>(make());
-}
+using graph::Tensor;
 
 // The standard's distributions differ between libraries, so values come straight from the engine's bits.
-void fill_randomly(const graph::Tensor& tensor, std::mt19937& random) {
-  const auto real = [&] { return static_cast<float>(random() >> 8U) * 0x1p-23F - 1; };
-  const auto bit = [&] { return random() & 1U; };
-  // Any sign and mantissa, with an exponent that keeps the magnitude within 1/16..1.
-  const auto half = [&] { return (random() & 0x8fffU) + (11U << 10U); };
-  switch (tensor.dtype) {
-    case DType::f32: fill<float>(tensor, real); break;
-    case DType::f64: fill<double>(tensor, real); break;
-    case DType::f16: fill<uint16_t>(tensor, half); break;
-    case DType::bf16: fill<uint16_t>(tensor, [&] { return std::bit_cast<uint32_t>(real()) >> 16U; }); break;
-    case DType::i8:
-    case DType::u8: fill<uint8_t>(tensor, [&] { return random(); }); break;
-    case DType::boolean: fill<uint8_t>(tensor, bit); break;
-    case DType::i16:
-    case DType::u16: fill<uint16_t>(tensor, bit); break;
-    case DType::i32:
-    case DType::u32: fill<uint32_t>(tensor, bit); break;
-    case DType::i64:
-    case DType::u64: fill<uint64_t>(tensor, bit); break;
-  }
+Tensor random_tensor(const artifact::Port& port, Extents extents, std::mt19937& random) {
+  const DType dtype = port.type.dtype;
+  const bool is_mask = port.name.find("mask") != std::string::npos || dtype == DType::boolean;
+  const size_t row = extents.empty() ? 1 : static_cast<size_t>(extents.back());
+  const auto element = [&](size_t position) -> double {
+    if (!is_mask && is_float(dtype)) return static_cast<double>(random() >> 8U) * 0x1p-23 - 1;
+    if (!is_mask && size_of(dtype) == 1)
+      return static_cast<double>(random() % 256) - (dtype == DType::i8 ? 128 : 0);
+    // Whichever of the two values a mask hides, no row is all hidden.
+    if (position % row == 0) return 1;
+    return position % row == row - 1 ? 0 : static_cast<double>(random() & 1U);
+  };
+  std::vector<double> elements(static_cast<size_t>(element_count(extents)));
+  for (size_t position = 0; position < elements.size(); ++position) elements[position] = element(position);
+  return graph::from_doubles(dtype, std::move(extents), elements);
+}
+
+Tensor filled(const Tensor& like, double value) {
+  return graph::from_doubles(like.dtype, like.extents,
+                             std::vector(static_cast<size_t>(element_count(like.extents)), value));
 }
 
 std::map<std::string, int64_t> choose_symbols(const std::string& model, const artifact::Artifact& artifact,
@@ -70,43 +68,109 @@ std::map<std::string, int64_t> choose_symbols(const std::string& model, const ar
   return chosen;
 }
 
-}  // namespace
-
-std::vector<graph::Tensor> make_up_inputs(const std::string& model, const artifact::Artifact& artifact,
-                                          const import::ShapeRequest& sizes) {
-  const std::map<std::string, int64_t> chosen = choose_symbols(model, artifact, sizes);
+// Ranges that are not `chosen` reach this many quarters of the way up.
+std::vector<Tensor> random_inputs(const artifact::Artifact& artifact,
+                                  const std::map<std::string, int64_t>& chosen, int64_t quarters) {
   const auto size_of_symbol = [&](const Index::Atom& symbol) {
     const auto found = chosen.find(symbol.name);
-    return found == chosen.end() ? symbol.bounds.max : found->second;
+    const auto [min, max] = symbol.bounds;
+    return found != chosen.end() ? found->second : min + (max - min) * quarters / 4;
   };
   std::mt19937 random(1);  // NOLINT(cert-msc*,*-random-generator-seed): the same inputs every time
-  std::vector<graph::Tensor> inputs;
+  std::vector<Tensor> inputs;
   for (const artifact::Port& port : artifact.inputs) {
     Extents extents;
     for (const Index& extent : port.type.shape) extents.push_back(evaluate(extent, size_of_symbol));
-    inputs.push_back(graph::Tensor::zeros(port.type.dtype, std::move(extents)));
-    fill_randomly(inputs.back(), random);
+    inputs.push_back(random_tensor(port, std::move(extents), random));
   }
   return inputs;
 }
 
-std::vector<graph::Tensor> allocate_outputs(const runtime::Model& model,
-                                            std::span<const runtime::TensorView> inputs) {
-  std::vector<graph::Tensor> outputs;
+// Digit `i` of an attempt, in base 3, says whether the `i`th open input is random, all ones or all zeros.
+std::vector<Tensor> varied(std::vector<Tensor> inputs, const std::vector<size_t>& open, size_t attempt) {
+  for (const size_t input : open) {
+    if (attempt % 3 != 0) inputs[input] = filled(inputs[input], attempt % 3 == 1 ? 1 : 0);
+    attempt /= 3;
+  }
+  return inputs;
+}
+
+}  // namespace
+
+std::vector<Tensor> make_up_inputs(const std::string& model, const artifact::Artifact& artifact,
+                                   const import::ShapeRequest& sizes) {
+  return random_inputs(artifact, choose_symbols(model, artifact, sizes), 4);
+}
+
+std::vector<Tensor> make_up_valid_inputs(const std::shared_ptr<const runtime::Model>& model,
+                                         const import::ShapeRequest& sizes,
+                                         const std::vector<std::optional<Tensor>>& given) {
+  const artifact::Artifact& artifact = model->artifact();
+  const std::map<std::string, int64_t> chosen = choose_symbols(model->name(), artifact, sizes);
+  const auto inputs_at = [&](int64_t quarters) {
+    std::vector<Tensor> inputs = random_inputs(artifact, chosen, quarters);
+    for (size_t input = 0; input < given.size(); ++input)
+      inputs[input] = given[input].value_or(inputs[input]);
+    return inputs;
+  };
+  constexpr size_t most_open = 5;
+  std::vector<size_t> open;
+  size_t attempts = 1;
+  size_t made_up = 0;
+  for (size_t input = 0; input < artifact.inputs.size(); ++input) {
+    if (input < given.size() && given[input]) continue;
+    ++made_up;
+    if (is_float(artifact.inputs[input].type.dtype) || open.size() == most_open) continue;
+    open.push_back(input);
+    attempts *= 3;
+  }
+  const auto checks = [](const artifact::Launch& launch) { return !launch.failures.empty(); };
+  if (made_up == 0 || std::ranges::none_of(model->program().launches, checks)) return inputs_at(4);
+
+  runtime::Context context(model);
+  std::string first_refusal;
+  for (const int64_t quarters : {4, 2, 1, 0}) {
+    const std::vector<Tensor> random = inputs_at(quarters);
+    for (size_t attempt = 0; attempt < attempts; ++attempt) {
+      std::vector<Tensor> inputs = varied(random, open, attempt);
+      try {
+        context.run(views_of(inputs), views_of(allocate_outputs(*model, views_of(inputs))));
+        return inputs;
+      } catch (const Error& error) {
+        if (error.fault() != Fault::input) throw;
+        if (first_refusal.empty()) first_refusal = error.what();
+      }
+    }
+  }
+  refuse(Fault::input, "{}. No valid inputs could be made up, so give real ones", first_refusal);
+}
+
+std::vector<Tensor> allocate_outputs(const runtime::Model& model,
+                                     std::span<const runtime::TensorView> inputs) {
+  std::vector<Tensor> outputs;
   for (Extents& extents : model.output_shapes(inputs)) {
     const DType dtype = model.artifact().outputs[outputs.size()].type.dtype;
-    outputs.push_back(graph::Tensor::zeros(dtype, std::move(extents)));
+    outputs.push_back(Tensor::zeros(dtype, std::move(extents)));
   }
   return outputs;
 }
 
-std::vector<runtime::TensorView> views_of(const std::vector<graph::Tensor>& tensors) {
+std::vector<runtime::TensorView> views_of(const std::vector<Tensor>& tensors) {
   std::vector<runtime::TensorView> views(tensors.size());
-  std::ranges::transform(tensors, views.begin(), [](const graph::Tensor& tensor) {
+  std::ranges::transform(tensors, views.begin(), [](const Tensor& tensor) {
     return runtime::TensorView{
         .data = tensor.bytes.writable(), .dtype = tensor.dtype, .shape = tensor.extents};
   });
   return views;
+}
+
+std::vector<Tensor> copies_of(std::span<const runtime::TensorView> views) {
+  std::vector<Tensor> tensors;
+  for (const runtime::TensorView& view : views) {
+    tensors.push_back(Tensor::zeros(view.dtype, {view.shape.begin(), view.shape.end()}));
+    if (tensors.back().bytes.size() > 0) runtime::copy_to_dense(view, tensors.back().bytes.writable());
+  }
+  return tensors;
 }
 
 }  // namespace strop::measure

@@ -1,0 +1,1 @@
+strop_component(verify USES measure)

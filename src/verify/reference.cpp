@@ -1,0 +1,228 @@
+// Correct code differs from the reference by its rounding, which a cancellation magnifies and a threshold
+// turns into a step. No fixed tolerance allows for that and still finds faults. So the reference is run again
+// with an error put in wherever rounding could be, and how far an element then moves is how far it may be
+// off.
+#include "verify/reference.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <set>
+
+#include "graph/elements.hpp"
+#include "graph/reference/operations.hpp"
+
+namespace strop::verify {
+namespace {
+
+using graph::Node;
+using graph::Scalar;
+using graph::Tensor;
+using graph::ValueId;
+
+DType wide(DType dtype) { return dtype == DType::f16 || dtype == DType::bf16 ? DType::f32 : dtype; }
+
+Tensor widened(const Tensor& tensor) { return converted(tensor, wide(tensor.dtype)); }
+
+// For f32, sixteen roundings: enough for an approximated function, and for a long sum of mixed signs.
+double rounding_of(DType dtype) {
+  if (dtype == DType::f16) return 0x1p-10;
+  if (dtype == DType::bf16) return 0x1p-7;
+  return dtype == DType::f32 ? 0x1p-20 : 0x1p-46;
+}
+
+bool is_arithmetic(ScalarOp op) {
+  return op == ScalarOp::add || op == ScalarOp::subtract || op == ScalarOp::multiply ||
+         op == ScalarOp::divide || op == ScalarOp::cast;
+}
+
+bool is_exact(ScalarOp op) {
+  return op == ScalarOp::min || op == ScalarOp::max || op == ScalarOp::negate || op == ScalarOp::abs ||
+         op == ScalarOp::select || op == ScalarOp::floor || op == ScalarOp::round ||
+         op == ScalarOp::remainder || op == ScalarOp::reinterpret;
+}
+
+// Arithmetic on coordinates comes out exactly, and a pixel that is off by one must not pass as rounding.
+bool is_coordinate(double number) { return std::abs(number) < 1024 && 2 * number == std::floor(2 * number); }
+
+bool is_sum(const Node& node) {
+  const auto sums = [](const auto* operation) {
+    return operation != nullptr && operation->reduction == graph::Reduction::sum;
+  };
+  return is_float(node.type.dtype) &&
+         (node.as<graph::MatMul>() != nullptr || node.as<graph::Convolution>() != nullptr ||
+          sums(node.as<graph::Reduce>()) || sums(node.as<graph::Scan>()) ||
+          sums(node.as<graph::WindowReduce>()));
+}
+
+Tensor map_of(const Scalar& body, const std::vector<Tensor>& operands, const Extents& extents) {
+  return interpret_node({graph::Map{body}, {}, {body.dtype, to_shape(extents)}}, operands);
+}
+
+// The same sum over its terms' magnitudes, to which its rounding error is proportional.
+Tensor magnitudes_of(const Node& node, std::vector<Tensor> inputs, const graph::Bindings& bindings) {
+  for (Tensor& input : inputs)
+    input = map_of(graph::apply(ScalarOp::abs, {graph::operand(0, input.dtype)}), {input}, input.extents);
+  Tensor sums = interpret_node(node, inputs, bindings);
+  if (node.as<graph::Convolution>() == nullptr) return sums;
+  // Winograd's transforms spread a pixel's rounding error beyond its window.
+  graph::Reduce greatest{graph::Reduction::max, {}};
+  Extents planes = sums.extents;
+  for (size_t axis = 2; axis < planes.size(); ++axis) {
+    greatest.axes.push_back(axis);
+    planes[axis] = 1;
+  }
+  return map_of(graph::operand(0, sums.dtype),
+                {graph::interpret_node({greatest, {}, {sums.dtype, to_shape(planes)}}, {sums})},
+                sums.extents);
+}
+
+}  // namespace
+
+Cone cone_of(const graph::Graph& graph, ValueId result, const std::function<bool(ValueId)>& is_given) {
+  Cone cone;
+  for (std::set<ValueId> wanted{result}; !wanted.empty();) {
+    const ValueId value = wanted.extract(std::prev(wanted.end())).value();
+    if (is_given(value)) {
+      cone.given.push_back(value);
+    } else {
+      cone.computed.push_back(value);
+      wanted.insert(graph[value].inputs.begin(), graph[value].inputs.end());
+    }
+  }
+  std::ranges::reverse(cone.computed);
+  return cone;
+}
+
+Tensor converted(const Tensor& tensor, DType dtype) {
+  if (tensor.dtype == dtype) return tensor;
+  return map_of(cast(graph::operand(0, tensor.dtype), dtype), {tensor}, tensor.extents);
+}
+
+bool has_nan(const Tensor& tensor) {
+  return is_float(tensor.dtype) &&
+         std::ranges::any_of(to_doubles(tensor), [](double element) { return std::isnan(element); });
+}
+
+Reference::Reference(const graph::Graph& graph, const Cone& cone, ValueId result, Values given,
+                     const graph::Bindings& bindings)
+    : graph_(graph), cone_(cone), result_(result), given_(std::move(given)), bindings_(bindings) {
+  for (auto& [value, tensor] : given_) tensor = widened(tensor);
+}
+
+Tensor Reference::exact() {
+  trial_.reset();
+  return evaluate();
+}
+
+Tensor Reference::disturbed(unsigned trial) {
+  trial_ = trial;
+  random_.seed(trial / 2);
+  return evaluate();
+}
+
+std::vector<std::string> Reference::source_of_nan() {
+  std::vector<std::string> sources;
+  trial_.reset();
+  evaluate([&](ValueId value, const Tensor& tensor) {
+    if (sources.empty() && has_nan(tensor)) sources = graph_[value].sources;
+  });
+  return sources;
+}
+
+Tensor Reference::evaluate(const std::function<void(ValueId, const Tensor&)>& visit) {
+  std::map<ValueId, ValueId> last_use;
+  for (const ValueId value : cone_.computed) {
+    for (const ValueId input : graph_[value].inputs) last_use[input] = value;
+  }
+  Values values = given_;
+  std::set<ValueId> moved;
+  for (const ValueId value : cone_.computed) {
+    if (value > result_) break;
+    const std::vector<ValueId>& operands = graph_[value].inputs;
+    Tensors inputs;
+    for (const ValueId input : operands) inputs.push_back(values.at(input));
+    const bool are_exact =
+        std::ranges::none_of(operands, [&](ValueId input) { return moved.contains(input); });
+    const int64_t before = disturbances_;
+    values[value] = compute(value, inputs, are_exact);
+    if (!are_exact || disturbances_ != before) moved.insert(value);
+    if (visit) visit(value, values[value]);
+    for (const ValueId input : operands) {
+      if (last_use[input] == value) values.erase(input);
+    }
+  }
+  return values.at(result_);
+}
+
+Tensor Reference::compute(ValueId value, const Tensors& inputs, bool inputs_are_exact) {
+  Node node = graph_[value];
+  node.type.dtype = wide(node.type.dtype);
+  if (is_sum(node)) return compute_sum(value, node, inputs, inputs_are_exact);
+  const auto* map = node.as<graph::Map>();
+  if (map == nullptr || graph::reference::value_of(element_count(node.type.shape), bindings_) == 0)
+    return widened(interpret_node(node, inputs, bindings_));
+  const Tensor result = compute_scalar(node, map->body, inputs);
+  node.operation = graph::Map{graph::operand(0, result.dtype)};
+  const Extents extents = graph::extents_of(node.type.shape, bindings_);
+  return result.extents == extents ? result : interpret_node(node, {result}, bindings_);
+}
+
+Tensor Reference::compute_sum(ValueId value, const Node& node, const Tensors& inputs, bool inputs_are_exact) {
+  if (!sums_.contains(value)) sums_[value].exact = interpret_node(node, inputs, bindings_);
+  Sum& sum = sums_[value];
+  if (!trial_) return sum.exact;
+  if (!sum.magnitudes) sum.magnitudes = magnitudes_of(node, inputs, bindings_);
+  const std::vector<double> magnitudes = to_doubles(*sum.magnitudes);
+  const double share = rounding_of(node.type.dtype);
+  const double stored_share = rounding_of(graph_[value].type.dtype);
+  return disturb(inputs_are_exact ? sum.exact : interpret_node(node, inputs, bindings_), share,
+                 [&](size_t position, double element) {
+                   return std::max(magnitudes[position], std::abs(element) * stored_share / share);
+                 });
+}
+
+// One operation at a time, so that each can be widened and disturbed.
+Tensor Reference::compute_scalar(const Node& node, const Scalar& scalar, const Tensors& inputs) {
+  if (const auto* operand = std::get_if<Scalar::Operand>(&scalar.form))
+    return inputs.at(static_cast<size_t>(operand->position));
+  Scalar single{wide(scalar.dtype), scalar.form};
+  Extents extents(node.type.shape.size(), 1);
+  Tensors operands;
+  auto* form = std::get_if<Scalar::Apply>(&single.form);
+  if (form != nullptr) {
+    if (converts(form->op)) single.dtype = scalar.dtype;
+    for (Scalar& part : form->operands) {
+      Tensor operand = compute_scalar(node, part, inputs);
+      if (form->op == ScalarOp::reinterpret) operand = converted(operand, part.dtype);
+      for (size_t axis = 0; axis < extents.size(); ++axis)
+        extents[axis] = std::max(extents[axis], operand.extents[axis]);
+      part = graph::operand(static_cast<int>(operands.size()), operand.dtype);
+      operands.push_back(std::move(operand));
+    }
+  }
+  const Node step{graph::Map{single}, {}, {single.dtype, to_shape(extents)}, node.sources};
+  Tensor result = widened(interpret_node(step, operands, bindings_));
+  if (form == nullptr || !is_float(result.dtype) || is_exact(form->op)) return result;
+  return disturb(result, rounding_of(scalar.dtype), [&](size_t /*position*/, double element) {
+    return is_arithmetic(form->op) && is_coordinate(element) ? 0 : std::abs(element);
+  });
+}
+
+Tensor Reference::disturb(const Tensor& tensor, double share,
+                          const std::function<double(size_t, double)>& magnitude) {
+  if (!trial_) return tensor;
+  ++disturbances_;
+  const double least_normal =
+      tensor.dtype == DType::f32 ? std::numeric_limits<float>::min() : std::numeric_limits<double>::min();
+  std::vector<double> elements = to_doubles(tensor);
+  for (size_t position = 0; position < elements.size(); ++position) {
+    double& element = elements[position];
+    const double direction = ((random_() ^ *trial_) & 1U) != 0 ? 1 : -1;
+    if (std::isfinite(element)) element += direction * share * magnitude(position, element);
+    if (std::abs(element) < least_normal) element = 0;  // as the runtime has the processor do
+  }
+  return graph::from_doubles(tensor.dtype, tensor.extents, elements);
+}
+
+}  // namespace strop::verify
