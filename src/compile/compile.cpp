@@ -30,6 +30,7 @@ graph::FusedGraph optimise(const graph::Graph& imported) {
   graph = fold_batch_norm(graph);
   graph = merge_common_values(graph);
   graph = read_half_weights_directly(graph);
+  graph = merge_compactions(graph);
   graph = remove_dead_values(graph);
   graph::FusedGraph fused = fuse(choose_layouts(graph));
   for (graph::ValueId value = 0; value < fused.graph.nodes.size(); ++value) {

@@ -20,6 +20,20 @@ Scalar as_position(const Scalar& index) {
               DType::i64);
 }
 
+// Whether two values are one, or the same casts and reshapes of one.
+bool are_alike(const Graph& graph, ValueId a, ValueId b) {
+  while (a != b) {
+    const Node& x = graph[a];
+    const Node& y = graph[b];
+    const auto both = [](const auto* p, const auto* q) { return p != nullptr && q != nullptr && *p == *q; };
+    if (x.inputs.size() != 1 || y.inputs.size() != 1 || x.type != y.type) return false;
+    if (!both(x.as<Reindex>(), y.as<Reindex>()) && !both(x.as<Map>(), y.as<Map>())) return false;
+    a = x.inputs[0];
+    b = y.inputs[0];
+  }
+  return true;
+}
+
 }  // namespace
 
 Lookup Builder::lookup(ValueId data, const std::vector<size_t>& axes, std::vector<ValueId>& indices,
@@ -113,6 +127,11 @@ ValueId Builder::suppress(ValueId boxes, ValueId scores, ValueId overlap_limit, 
 ValueId Builder::compact(ValueId mask) {
   const TensorType from = type(mask);
   ensure(from.dtype == DType::boolean && from.shape.size() == 1, "only a boolean vector is compacted");
+  // Exporters repeat the search for each tensor that a mask selects from. Those tensors should share a size.
+  for (ValueId value = 0; value < graph_.nodes.size(); ++value) {
+    if (graph_[value].as<Compact>() != nullptr && are_alike(graph_, graph_[value].inputs[0], mask))
+      return value;
+  }
   const Index count = new_symbol("count", {0, from.shape[0].bounds().max});
   return add(Compact{count}, {mask}, {DType::i64, {count}});
 }

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import pytest
 from onnx import helper
+from support.onnx_cases import assert_matches, ints, make_model, noise
 
 import strop
-from support.onnx_cases import assert_matches, ints, make_model, noise
 
 UP_TO_300 = {"n": strop.Range(0, 300)}
 
@@ -30,7 +30,9 @@ def test_top_k_is_stable(dtype: Any, largest: int) -> None:
 
 def test_top_k_had_an_attribute() -> None:
     inputs = {"x": noise(3, 5000)}
-    model = make_model([helper.make_node("TopK", ["x"], ["y", "at"], k=7)], inputs, outputs=["y", "at"], opset=9)
+    model = make_model(
+        [helper.make_node("TopK", ["x"], ["y", "at"], k=7)], inputs, outputs=["y", "at"], opset=9
+    )
     assert_matches(strop.compile(model), model, inputs)
 
 
@@ -45,7 +47,7 @@ def test_non_zero() -> None:
 def test_a_count_over_its_limit_ends_the_run() -> None:
     model = make_model([helper.make_node("NonZero", ["x"], ["y"], name="find")], {"x": noise(100)})
     compiled = strop.compile(model, dims={"find.count": strop.Range(0, 3)})
-    with pytest.raises(strop.Error, match="'find.count' is 100"):
+    with pytest.raises(strop.Error, match=r"'find\.count' is 100"):
         compiled.run({"x": noise(100)})
     assert_matches(compiled, model, {"x": (np.arange(100) % 40 == 0).astype(np.float32)})
 
@@ -111,3 +113,22 @@ def test_cumulative_sum(axis: int, exclusive: int, reverse: int) -> None:
     compiled = strop.compile(model, dims=UP_TO_300)
     for length in (0, 1, 300):
         assert_matches(compiled, model, {"x": noise(length, 21)})
+
+
+def test_columns_that_are_searched_alike() -> None:
+    classes = range(2, 11)
+    nodes = []
+    for c in classes:
+        nodes += [
+            helper.make_node("Gather", ["x", f"class{c}"], [f"scores{c}"], axis=1),
+            helper.make_node("Relu", [f"scores{c}"], [f"high{c}"]),
+            helper.make_node("NonZero", [f"high{c}"], [f"at{c}"]),
+            helper.make_node("NonZero", [f"high{c}"], [f"again{c}"]),
+            helper.make_node("Add", [f"at{c}", f"again{c}"], [f"sum{c}"]),
+        ]
+    nodes.append(helper.make_node("Concat", [f"sum{c}" for c in classes], ["y"], axis=1))
+    constants = {f"class{c}": np.array(c) for c in classes}
+    model = make_model(nodes, {"x": noise(1, 12)}, constants, shapes={"x": ("n", 12)})
+    compiled = strop.compile(model, dims=UP_TO_300)
+    for length, high in [(0, 3), (1, 3), (300, 3), (300, 0.02)]:
+        assert_matches(compiled, model, {"x": noise(length, 12, high=high)})

@@ -45,6 +45,7 @@ class Chooser {
       if (!bodies_of(node.operation).empty()) {
         for (ValueId& input : node.inputs) input = stored_row_major(input);
       }
+      if (node.as<Compact>() != nullptr) store_before_flattening(node.inputs[0]);
       const bool given = is_given(node);
       AxisOrder order = preferred_order(node);
       moved.push_back(add(std::move(node), std::move(order), given));
@@ -87,6 +88,13 @@ class Chooser {
       return add_copy(value, row_major(shape.size()));
     result_.stored[value] = true;
     return value;
+  }
+
+  // A compaction is one task, and its vectors would straddle the rows of a mask that it computed itself.
+  void store_before_flattening(ValueId mask) {
+    const Node& node = result_.graph[mask];
+    const auto* reindex = node.as<Reindex>();
+    if (reindex != nullptr && reindex->destination) result_.stored[node.inputs[0]] = true;
   }
 
   ValueId as_output(ValueId value) {
