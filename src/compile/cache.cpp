@@ -28,7 +28,7 @@ std::optional<Hash> key_of(const import::Source& source, const Options& options)
     add(*build);
   }
   add(to_string(hash_of(source.contents.span())));
-  for (const fs::path& file : import::describe(source).external_files)
+  for (const fs::path& file : import::describe(source, options.shapes.outputs).external_files)
     add(to_string(hash_of(read_file(file).span())));
   for (const Target& target : options.targets) add(fingerprint(target));
   for (const auto& [name, shape] : options.shapes.shapes) {
@@ -39,6 +39,7 @@ std::optional<Hash> key_of(const import::Source& source, const Options& options)
     add("dim " + name);
     add_range(range);
   }
+  for (const std::string& name : options.shapes.outputs) add("output " + name);
   return hash_of(std::as_bytes(std::span(key)));
 }
 

@@ -203,13 +203,15 @@ class Scheduler {
     const auto first = static_cast<uint32_t>(result_.steps.size());
     const Index running = min(control.condition, loop.condition);
     add_region(body, running);
+    // A round beyond the counter's range writes over the one before it, and then fails.
+    const Index place_in_stack = min(loop.counter, std::max<int64_t>(loop.counter.bounds().max - 1, 0));
     for (size_t i = 0; i < body.graph.outputs.size(); ++i) {
       const ValueId output = body.graph.outputs[i].value;
       if (i < loop.carried) {
         add_copy(control, body, output, storage_of(body, body.graph.inputs[i].value), 0, running);
       } else if (control.results.contains(i)) {
         add_copy(control, body, output, storage_of(control.region, control.results.at(i)),
-                 loop.counter * element_count(body.graph[output].type.shape), running);
+                 place_in_stack * element_count(body.graph[output].type.shape), running);
       }
     }
     add_assignments(control, body.graph.assignments, running);

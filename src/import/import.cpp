@@ -32,9 +32,15 @@ Source open_source(const std::filesystem::path& path) {
   return {read_file(path), path.string(), path.has_parent_path() ? path.parent_path() : "."};
 }
 
-Description describe(const Source& source) {
-  return read_source(source, [&] { return onnx::describe(source); });
+Description describe(const Source& source, const std::vector<std::string>& outputs) {
+  return read_source(source, [&] { return onnx::describe(source, outputs); });
 }
+
+void check_supported(const Source& source, const std::vector<std::string>& outputs) {
+  read_source(source, [&] { onnx::check_supported(source, outputs); });
+}
+
+std::map<std::string, std::string> operator_notes() { return onnx::operator_notes(); }
 
 graph::Graph import_model(const Source& source, const ShapeRequest& request) {
   return read_source(source, [&] { return onnx::import_model(source, request); });

@@ -24,8 +24,10 @@ Source open_source(const std::filesystem::path& path);
 struct ShapeRequest {
   /// By input name. The empty name means the only input.
   std::map<std::string, std::vector<Interval>> shapes;
-  /// By dimension name.
+  /// By dimension name. One that a node's data decides has a name such as "NODE.rounds".
   std::map<std::string, Interval> dims;
+  /// The tensors to take as the outputs, if not the model's own. Inputs that they do not need are dropped.
+  std::vector<std::string> outputs;
 };
 
 /// A dimension as the file declares it: a size, or free, with a name that may be empty.
@@ -54,7 +56,14 @@ struct Description {
 };
 
 /// Reads a model's outline without translating it, so it also serves models that cannot be compiled.
-Description describe(const Source& source);
+/// It covers only what the outputs need. `outputs` is as in `ShapeRequest`.
+Description describe(const Source& source, const std::vector<std::string>& outputs = {});
+
+/// Refuses, without needing sizes, a model that lacks an operator whichever branches it takes.
+void check_supported(const Source& source, const std::vector<std::string>& outputs);
+
+/// The ONNX operators that can be imported, each with what a user should know of it, if anything.
+std::map<std::string, std::string> operator_notes();
 
 /// Translates a model. Its constants point into the source's bytes and external files.
 graph::Graph import_model(const Source& source, const ShapeRequest& request);

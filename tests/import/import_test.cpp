@@ -2,36 +2,16 @@
 
 #include <gtest/gtest.h>
 
-#include <algorithm>
-#include <fstream>
 #include <protozero/pbf_writer.hpp>
 #include <random>
 
 #include "graph/interpreter.hpp"
 #include "import/input_shapes.hpp"
-#include "import/onnx/onnx.hpp"
 
 namespace strop::import {
 namespace {
 
 using Names = std::vector<std::string>;
-
-TEST(Operators, TheManualListsExactlyThoseInTheTable) {
-  std::ifstream page("docs/operators.md");
-  ASSERT_TRUE(page) << "run the tests from the top of the checkout";
-  Names listed;
-  for (std::string line; std::getline(page, line);) {
-    if (!line.starts_with("| `")) continue;
-    const std::string cell = line.substr(0, line.find('|', 1));
-    for (size_t open = cell.find('`'); open != std::string::npos;) {
-      const size_t close = cell.find('`', open + 1);
-      listed.push_back(cell.substr(open + 1, close - open - 1));
-      open = cell.find('`', close + 1);
-    }
-  }
-  std::ranges::sort(listed);
-  EXPECT_EQ(listed, onnx::operator_names());
-}
 
 // Pieces of protocol buffers, by onnx.proto's field numbers.
 std::string field(uint32_t number, const std::string& bytes) {

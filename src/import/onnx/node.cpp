@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "graph/elements.hpp"
+#include "import/onnx/scope.hpp"
 
 namespace strop::import::onnx {
 namespace {
@@ -16,17 +17,30 @@ using Type = Attribute::Type;
 
 }  // namespace
 
-Node::Node(Translation& translation, const NodeProto& proto, std::vector<std::optional<ValueId>> inputs)
+Node::Node(Translation& translation, const Scope& scope, const NodeProto& proto,
+           std::vector<std::optional<ValueId>> inputs)
     : translation_(translation),
+      scope_(scope),
       proto_(proto),
       inputs_(std::move(inputs)),
       inputs_read_(inputs_.size()),
       attributes_read_(proto.attributes.size()) {}
 
-std::optional<ValueId> Node::optional_input(size_t position) {
+int64_t Node::opset() const { return scope_.opset(); }
+
+std::optional<ValueId> Node::input_of_any_kind(size_t position) {
   if (position >= inputs_.size()) return std::nullopt;
   inputs_read_[position] = true;
   return inputs_[position];
+}
+
+std::optional<ValueId> Node::optional_input(size_t position) {
+  const std::optional<ValueId> value = input_of_any_kind(position);
+  if (value && translation_.containers.contains(*value)) {
+    refuse(Fault::model, "input {} ('{}') must be a tensor, but is a sequence or an empty optional", position,
+           proto_.inputs[position]);
+  }
+  return value;
 }
 
 ValueId Node::input(size_t position) {
@@ -119,13 +133,24 @@ std::optional<std::vector<double>> Node::reals(std::string_view name) {
   return std::vector<double>(found->reals.begin(), found->reals.end());
 }
 
+std::optional<std::vector<std::string_view>> Node::texts(std::string_view name) {
+  const Attribute* found = attribute(name, Type::texts);
+  return found != nullptr ? std::optional(found->texts) : std::nullopt;
+}
+
+const GraphProto& Node::subgraph(std::string_view name) {
+  const Attribute* found = attribute(name, Type::graph);
+  if (found == nullptr || !found->graph) refuse(Fault::model, "'{}' is required, but missing", name);
+  return *found->graph;
+}
+
 std::optional<graph::Tensor> Node::tensor(std::string_view name) {
   const Attribute* found = attribute(name, Type::tensor);
   return found != nullptr ? std::optional(translation_.tensors.read(found->tensor)) : std::nullopt;
 }
 
 std::optional<Integers> Node::integers_moved(std::string_view name, int64_t opset, size_t position) {
-  return translation_.opset < opset ? integers(name) : constant_integers(position, name);
+  return this->opset() < opset ? integers(name) : constant_integers(position, name);
 }
 
 ValueId Node::map(const Values& inputs, const std::function<Scalar(const Scalars&)>& body) {

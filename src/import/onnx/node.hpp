@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <set>
 #include <string_view>
@@ -18,28 +19,68 @@ using Values = std::vector<ValueId>;
 using Scalars = std::vector<Scalar>;
 using Integers = std::vector<int64_t>;
 
-/// What the nodes of one model share while they are translated.
+class Scope;
+
+/// A sequence, or an optional that is empty. They exist only while a model is translated. An optional that
+/// holds something is that thing.
+struct Container {
+  bool is_sequence = true;
+  Values elements;
+};
+
+/// A graph that nodes are translated into: the model's, or a body within it.
 struct Translation {
-  Translation(const Source& source, int64_t model_opset) : opset(model_opset), tensors(source) {}
+  explicit Translation(TensorReader& reader) : tensors(reader) {}
+  /// A body of a node that `around` is about to get.
+  explicit Translation(Translation* around)
+      : tensors(around->tensors),
+        builder(graph, around->builder.names()),
+        outer(around),
+        assumed(around->assumed) {
+    builder.set_source(around->builder.source());
+  }
   Translation(const Translation&) = delete;
   Translation& operator=(const Translation&) = delete;
 
-  int64_t opset;
-  TensorReader tensors;
+  /// This graph's value for one of `owner`, which is this translation or one around it.
+  ValueId capture(const Translation& owner, ValueId value);
+  /// A value that stands for the container, and that no node may read.
+  ValueId add(Container container);
+  /// A boolean of one element as 0 or 1. Where sizes do not decide it, it is bound in the run.
+  Index condition(ValueId value);
+
+  TensorReader& tensors;
   graph::Graph graph;
   graph::Builder builder{graph};
   graph::KnownValues known{graph};
   SizeValues sizes{graph, known};
   std::set<Index, IndexOrder> checked_sizes;  ///< known not to be negative
+  std::map<ValueId, Container> containers;
+  std::map<ValueId, Index> bound_conditions;
+
+  Translation* outer = nullptr;
+  Values operands;  ///< for each of a body's inputs, the value of `outer` that it is given
+  std::map<ValueId, ValueId> captured;  ///< by the value of `outer`
+  std::vector<Index> assumed;           ///< conditions that are 1 wherever the next node runs
 };
 
 /// One ONNX node, as its operator's function sees it. It notes which inputs and attributes are read, so that
 /// one which the function does not know is refused instead of being ignored.
 class Node {
  public:
-  Node(Translation& translation, const NodeProto& proto, std::vector<std::optional<ValueId>> inputs);
+  Node(Translation& translation, const Scope& scope, const NodeProto& proto,
+       std::vector<std::optional<ValueId>> inputs);
 
-  [[nodiscard]] int64_t opset() const { return translation_.opset; }
+  [[nodiscard]] int64_t opset() const;
+  [[nodiscard]] Translation& translation() const { return translation_; }
+  [[nodiscard]] const Scope& scope() const { return scope_; }
+  /// This node without its inputs, for building in one of its bodies.
+  [[nodiscard]] Node within(Translation& body) const { return {body, scope_, proto_, {}}; }
+  /// In a body, a value of the node `outer` around it.
+  ValueId capture(const Node& outer, ValueId value) {
+    return translation_.capture(outer.translation_, value);
+  }
+
   [[nodiscard]] graph::Builder& builder() const { return translation_.builder; }
   [[nodiscard]] Shape shape(ValueId value) const { return builder().shape(value); }
   [[nodiscard]] DType dtype(ValueId value) const { return translation_.graph[value].type.dtype; }
@@ -47,6 +88,9 @@ class Node {
 
   ValueId input(size_t position);
   std::optional<ValueId> optional_input(size_t position);
+  /// A tensor, or a value that stands for a `Container`.
+  std::optional<ValueId> input_of_any_kind(size_t position);
+  [[nodiscard]] size_t input_count() const { return inputs_.size(); }
   /// All of them, for an operator that takes one or more.
   Values inputs();
 
@@ -62,7 +106,9 @@ class Node {
   std::optional<std::string_view> text(std::string_view name);
   std::optional<Integers> integers(std::string_view name);
   std::optional<std::vector<double>> reals(std::string_view name);
+  std::optional<std::vector<std::string_view>> texts(std::string_view name);
   std::optional<graph::Tensor> tensor(std::string_view name);
+  const GraphProto& subgraph(std::string_view name);
   /// For an attribute that has no effect on what Strop computes.
   void ignore(std::string_view name);
   /// A list that was an attribute until `opset`, and is a constant input since.
@@ -80,6 +126,7 @@ class Node {
   std::optional<double> single_number(ValueId value);
 
   Translation& translation_;
+  const Scope& scope_;
   const NodeProto& proto_;
   std::vector<std::optional<ValueId>> inputs_;
   std::vector<bool> inputs_read_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -8,10 +9,10 @@
 // As in import.hpp, for a file that begins as ONNX does. The caller adds the model's name to messages.
 namespace strop::import::onnx {
 
-Description describe(const Source& source);
+Description describe(const Source& source, const std::vector<std::string>& outputs);
+void check_supported(const Source& source, const std::vector<std::string>& outputs);
 graph::Graph import_model(const Source& source, const ShapeRequest& request);
 
-/// The operators that can be imported, sorted.
-std::vector<std::string> operator_names();
+std::map<std::string, std::string> operator_notes();
 
 }  // namespace strop::import::onnx

@@ -10,10 +10,25 @@ namespace {
 const std::map<std::string_view, Operator>& table() {
   static const auto operators = [] {
     std::map<std::string_view, Operator> all;
-    for (const auto family :
-         {activation_operators, attention_operators, einsum_operators, elementwise_operators, logic_operators,
-          matrix_operators, normalization_operators, reduction_operators, reshaping_operators,
-          selection_operators, slicing_operators, token_operators, value_operators, window_operators}) {
+    for (const auto family : {
+             activation_operators,
+             attention_operators,
+             control_operators,
+             einsum_operators,
+             elementwise_operators,
+             logic_operators,
+             matrix_operators,
+             normalization_operators,
+             recurrent_operators,
+             reduction_operators,
+             reshaping_operators,
+             selection_operators,
+             sequence_operators,
+             slicing_operators,
+             token_operators,
+             value_operators,
+             window_operators,
+         }) {
       for (const Operator& entry : family())
         ensure(all.emplace(entry.name, entry).second, "an operator is listed twice");
     }
@@ -29,10 +44,10 @@ const Operator* find_operator(std::string_view name) {
   return found == table().end() ? nullptr : &found->second;
 }
 
-std::vector<std::string> operator_names() {
-  std::vector<std::string> names;
-  for (const auto& [name, entry] : table()) names.emplace_back(name);
-  return names;
+std::map<std::string, std::string> operator_notes() {
+  std::map<std::string, std::string> notes;
+  for (const auto& [name, entry] : table()) notes.emplace(name, entry.note);
+  return notes;
 }
 
 }  // namespace strop::import::onnx

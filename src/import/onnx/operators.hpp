@@ -21,14 +21,17 @@ const Operator* find_operator(std::string_view name);
 // The table's parts, one for each file in operators/.
 std::vector<Operator> activation_operators();
 std::vector<Operator> attention_operators();
+std::vector<Operator> control_operators();
 std::vector<Operator> einsum_operators();
 std::vector<Operator> elementwise_operators();
 std::vector<Operator> logic_operators();
 std::vector<Operator> matrix_operators();
 std::vector<Operator> normalization_operators();
+std::vector<Operator> recurrent_operators();
 std::vector<Operator> reduction_operators();
 std::vector<Operator> reshaping_operators();
 std::vector<Operator> selection_operators();
+std::vector<Operator> sequence_operators();
 std::vector<Operator> slicing_operators();
 std::vector<Operator> token_operators();
 std::vector<Operator> value_operators();

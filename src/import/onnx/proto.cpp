@@ -53,6 +53,21 @@ std::string_view get_text(Reader& reader) {
   return text;
 }
 
+std::string get_name(Reader& reader) {
+  const std::string_view bytes = get_bytes(reader);
+  if (is_text(bytes)) return std::string(bytes);
+  std::string name;
+  for (const char byte : bytes) {
+    name += is_text({&byte, 1}) ? std::string{byte} : format("\\x{:02x}", static_cast<unsigned char>(byte));
+  }
+  return name;
+}
+
+std::string_view get_text_or_nothing(Reader& reader) {
+  const std::string_view text = get_bytes(reader);
+  return is_text(text) ? text : std::string_view{};
+}
+
 template <class Integer>
 void append_integers(Reader& reader, std::vector<Integer>& values) {
   if (reader.wire_type() == Wire::varint) return values.push_back(static_cast<Integer>(reader.get_uint64()));
@@ -92,7 +107,7 @@ TensorProto parse_tensor(Reader reader) {
       case varint(1):
       case sized(1): append_integers(reader, tensor.dims); break;
       case varint(2): tensor.data_type = reader.get_int64(); break;
-      case sized(8): tensor.name = get_text(reader); break;
+      case sized(8): tensor.name = get_name(reader); break;
       case sized(4):   // float_data
       case sized(9):   // raw_data
       case sized(10):  // double_data
@@ -119,7 +134,28 @@ TensorProto parse_tensor(Reader reader) {
   return tensor;
 }
 
-Attribute parse_attribute(Reader reader) {
+TensorProto parse_sparse_tensor(Reader reader) {
+  SparseElements elements;
+  Extents dims;
+  while (reader.next()) {
+    switch (reader.tag_and_type()) {
+      case sized(1): elements.values = parse_tensor(reader.get_message()); break;
+      case sized(2): elements.indices = parse_tensor(reader.get_message()); break;
+      case varint(3):
+      case sized(3): append_integers(reader, dims); break;
+      default: reader.skip();
+    }
+  }
+  return {.name = elements.values.name,
+          .dims = std::move(dims),
+          .data_type = elements.values.data_type,
+          .sparse = std::make_shared<SparseElements>(elements)};
+}
+
+GraphProto parse_graph(Reader reader, int depth);
+
+Attribute parse_attribute(Reader reader, int depth) {
+  constexpr auto sparse_tensor = static_cast<Attribute::Type>(11);
   Attribute attribute;
   while (reader.next()) {
     switch (reader.tag_and_type()) {
@@ -129,40 +165,50 @@ Attribute parse_attribute(Reader reader) {
         break;
       case fixed32(2): attribute.real = reader.get_float(); break;
       case varint(3): attribute.integer = reader.get_int64(); break;
-      case sized(4): attribute.text = get_bytes(reader); break;
+      case sized(4): attribute.text = get_text_or_nothing(reader); break;
       case sized(5): attribute.tensor = parse_tensor(reader.get_message()); break;
+      case sized(6):
+        attribute.graph = std::make_shared<GraphProto>(parse_graph(reader.get_message(), depth + 1));
+        break;
       case fixed32(7): attribute.reals.push_back(reader.get_float()); break;
       case sized(7):
         for (const float value : reader.get_packed_float()) attribute.reals.push_back(value);
         break;
       case varint(8):
       case sized(8): append_integers(reader, attribute.integers); break;
+      case sized(9): attribute.texts.push_back(get_text_or_nothing(reader)); break;
+      case sized(21): attribute.reference = get_text(reader); break;
+      case sized(22): attribute.tensor = parse_sparse_tensor(reader.get_message()); break;
       default: reader.skip();
     }
   }
-  if (!is_text(attribute.text)) attribute.text = {};
+  if (attribute.type == sparse_tensor) attribute.type = Attribute::Type::tensor;
   return attribute;
 }
 
 bool is_default_domain(std::string_view domain) { return domain.empty() || domain == "ai.onnx"; }
 
-NodeProto parse_node(Reader reader, size_t position) {
+std::string qualified(std::string_view domain, std::string_view name) {
+  return is_default_domain(domain) ? std::string(name) : strop::format("{}.{}", domain, name);
+}
+
+NodeProto parse_node(Reader reader, int depth) {
   NodeProto node;
   std::string_view domain;
   while (reader.next()) {
     switch (reader.tag_and_type()) {
-      case sized(1): node.inputs.push_back(get_text(reader)); break;
-      case sized(2): node.outputs.push_back(get_text(reader)); break;
-      case sized(3): node.name = get_text(reader); break;
+      case sized(1): node.inputs.push_back(get_name(reader)); break;
+      case sized(2): node.outputs.push_back(get_name(reader)); break;
+      case sized(3): node.name = get_name(reader); break;
       case sized(4): node.op = get_text(reader); break;
-      case sized(5): node.attributes.push_back(parse_attribute(reader.get_message())); break;
+      case sized(5): node.attributes.push_back(parse_attribute(reader.get_message(), depth)); break;
       case sized(7): domain = get_text(reader); break;
+      case sized(8): node.overload = get_text(reader); break;
       default: reader.skip();
     }
   }
   if (node.op.empty()) damaged("a node has no operator");
-  if (node.name.empty()) node.name = strop::format("{}_{}", node.op, position);
-  if (!is_default_domain(domain)) node.op = strop::format("{}.{}", domain, node.op);
+  node.op = qualified(domain, node.op);
   return node;
 }
 
@@ -174,7 +220,7 @@ DeclaredDimension parse_dimension(Reader reader) {
       case varint(1):
         if (const int64_t size = reader.get_int64(); size >= 0) dimension.size = size;
         break;
-      case sized(2): dimension.name = get_text(reader); break;
+      case sized(2): dimension.name = get_name(reader); break;
       default: reader.skip();
     }
   }
@@ -198,15 +244,17 @@ void parse_tensor_type(Reader reader, ValueInfo& info) {
 }
 
 void parse_type(Reader reader, ValueInfo& info) {
+  const auto other = [&](std::string_view kind) {
+    info.other_kind = kind;
+    reader.skip();
+  };
   while (reader.next()) {
     switch (reader.tag_and_type()) {
       case sized(1): parse_tensor_type(reader.get_message(), info); break;
-      case sized(4):  // sequence
-      case sized(5):  // map
-      case sized(8):  // sparse tensor
-      case sized(9):  // optional
-        info.is_tensor = false;
-        [[fallthrough]];
+      case sized(4): other("a sequence"); break;
+      case sized(5): other("a map"); break;
+      case sized(8): other("a sparse tensor"); break;
+      case sized(9): other("an optional"); break;
       default: reader.skip();
     }
   }
@@ -216,32 +264,41 @@ ValueInfo parse_value_info(Reader reader) {
   ValueInfo info;
   while (reader.next()) {
     switch (reader.tag_and_type()) {
-      case sized(1): info.name = get_text(reader); break;
+      case sized(1): info.name = get_name(reader); break;
       case sized(2): parse_type(reader.get_message(), info); break;
       default: reader.skip();
     }
   }
+  return info;
+}
+
+ValueInfo parse_port(Reader reader) {
+  ValueInfo info = parse_value_info(reader);
   if (info.name.empty()) damaged("an input or output has no name");
   return info;
 }
 
-void parse_graph(Reader reader, ModelProto& model) {
+GraphProto parse_graph(Reader reader, int depth) {
+  check_depth(depth);
+  GraphProto graph;
   while (reader.next()) {
     switch (reader.tag_and_type()) {
-      case sized(1): model.nodes.push_back(parse_node(reader.get_message(), model.nodes.size())); break;
-      case sized(5): model.initializers.push_back(parse_tensor(reader.get_message())); break;
-      case sized(11): model.inputs.push_back(parse_value_info(reader.get_message())); break;
-      case sized(12): model.outputs.push_back(parse_value_info(reader.get_message())); break;
-      case sized(15): model.has_sparse_initializers = true; [[fallthrough]];
+      case sized(1): graph.nodes.push_back(parse_node(reader.get_message(), depth)); break;
+      case sized(5): graph.initializers.push_back(parse_tensor(reader.get_message())); break;
+      case sized(11): graph.inputs.push_back(parse_port(reader.get_message())); break;
+      case sized(12): graph.outputs.push_back(parse_port(reader.get_message())); break;
+      case sized(13): graph.annotations.push_back(parse_value_info(reader.get_message())); break;
+      case sized(15): graph.initializers.push_back(parse_sparse_tensor(reader.get_message())); break;
       default: reader.skip();
     }
   }
   std::unordered_set<std::string_view> initialized;
-  for (const TensorProto& tensor : model.initializers) initialized.insert(tensor.name);
-  std::erase_if(model.inputs, [&](const ValueInfo& input) { return initialized.contains(input.name); });
+  for (const TensorProto& tensor : graph.initializers) initialized.insert(tensor.name);
+  std::erase_if(graph.inputs, [&](const ValueInfo& input) { return initialized.contains(input.name); });
+  return graph;
 }
 
-void parse_opset(Reader reader, ModelProto& model) {
+void parse_opset(Reader reader, int64_t& opset) {
   std::string_view domain;
   int64_t version = 0;
   while (reader.next()) {
@@ -251,7 +308,28 @@ void parse_opset(Reader reader, ModelProto& model) {
       default: reader.skip();
     }
   }
-  if (is_default_domain(domain)) model.opset = version;
+  if (is_default_domain(domain)) opset = version;
+}
+
+void parse_function(Reader reader, ModelProto& model) {
+  FunctionProto function;
+  std::string_view name;
+  std::string_view domain;
+  std::string_view overload;
+  while (reader.next()) {
+    switch (reader.tag_and_type()) {
+      case sized(1): name = get_text(reader); break;
+      case sized(4): function.body.inputs.push_back({get_name(reader)}); break;
+      case sized(5): function.body.outputs.push_back({get_name(reader)}); break;
+      case sized(7): function.body.nodes.push_back(parse_node(reader.get_message(), 0)); break;
+      case sized(9): parse_opset(reader.get_message(), function.opset); break;
+      case sized(10): domain = get_text(reader); break;
+      case sized(11): function.defaults.push_back(parse_attribute(reader.get_message(), 0)); break;
+      case sized(13): overload = get_text(reader); break;
+      default: reader.skip();
+    }
+  }
+  model.functions.try_emplace({qualified(domain, name), overload}, std::move(function));
 }
 
 ModelProto parse_fields(Reader reader) {
@@ -260,23 +338,30 @@ ModelProto parse_fields(Reader reader) {
   bool has_opsets = false;
   while (reader.next()) {
     switch (reader.tag_and_type()) {
-      case sized(2): model.producer = get_text(reader); break;
-      case sized(3): version = get_text(reader); break;
-      case sized(7): parse_graph(reader.get_message(), model); break;
+      case sized(2): model.producer = get_name(reader); break;
+      case sized(3): version = get_text_or_nothing(reader); break;
+      case sized(7): model.graph = parse_graph(reader.get_message(), 0); break;
       case sized(8):
-        parse_opset(reader.get_message(), model);
+        parse_opset(reader.get_message(), model.opset);
         has_opsets = true;
         break;
+      case sized(25): parse_function(reader.get_message(), model); break;
       default: reader.skip();
     }
   }
-  if (model.outputs.empty()) damaged("it has no graph with outputs");
+  if (model.graph.outputs.empty()) damaged("it has no graph with outputs");
   if (!has_opsets) damaged("it names no opset");
   if (!version.empty()) model.producer.append(" ").append(version);
   return model;
 }
 
 }  // namespace
+
+void check_depth(int depth) {
+  constexpr int deepest = 32;
+  if (depth <= deepest) return;
+  refuse(Fault::unsupported, "its subgraphs and functions are nested more than {} deep", deepest);
+}
 
 ModelProto parse_model(std::string_view file) {
   try {

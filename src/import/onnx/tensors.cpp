@@ -146,6 +146,33 @@ Bytes TensorReader::external_bytes(const ExternalData& external, std::string_vie
   return file.slice(offset, length);
 }
 
+Bytes TensorReader::dense_bytes(const TensorProto& proto, size_t size) {
+  const graph::Tensor values = read(proto.sparse->values);
+  const int64_t count = element_count(values.extents);
+  Bytes dense = Bytes::allocate(size);
+  if (count == 0) return dense;
+  const graph::Tensor indices = read(proto.sparse->indices).aligned();
+  const Extents limits = indices.extents.size() == 1 ? Extents{element_count(proto.dims)} : proto.dims;
+  if (indices.dtype != DType::i64 || element_count(indices.extents) != count * std::ssize(limits)) {
+    refuse(Fault::model, "the sparse tensor '{}' has {} values, but its indices are {}", proto.name, count,
+           TensorType{indices.dtype, to_shape(indices.extents)});
+  }
+  const int64_t width = size_of(values.dtype);
+  auto coordinate = indices.elements<int64_t>().begin();
+  for (int64_t i = 0; i < count; ++i) {
+    int64_t position = 0;
+    for (const int64_t limit : limits) {
+      if (*coordinate < 0 || *coordinate >= limit) {
+        refuse(Fault::model, "the sparse tensor '{}' has the index {}, which is outside its shape {}",
+               proto.name, *coordinate, to_shape(proto.dims));
+      }
+      position = position * limit + *coordinate++;
+    }
+    std::copy_n(values.bytes.data() + i * width, width, dense.writable() + position * width);
+  }
+  return dense;
+}
+
 graph::Tensor TensorReader::read(const TensorProto& proto) {
   const TensorType type{dtype_of(proto.data_type, strop::format("tensor '{}'", proto.name)),
                         to_shape(proto.dims)};
@@ -154,7 +181,9 @@ graph::Tensor TensorReader::read(const TensorProto& proto) {
   }
   const auto size = static_cast<size_t>(largest_byte_count(type));
   Bytes bytes;
-  if (proto.external) {
+  if (proto.sparse) {
+    bytes = dense_bytes(proto, size);
+  } else if (proto.external) {
     bytes = external_bytes(*proto.external, proto.name, size);
   } else if (!proto.in_place.empty()) {
     const auto offset = static_cast<size_t>(proto.in_place.data() - source_.contents.text().data());

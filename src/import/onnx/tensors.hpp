@@ -25,6 +25,7 @@ class TensorReader {
   graph::Tensor read(const TensorProto& proto);
 
  private:
+  Bytes dense_bytes(const TensorProto& proto, size_t size);
   Bytes external_bytes(const ExternalData& external, std::string_view name, size_t size);
   const Bytes& external_file(std::string_view location);
 

@@ -13,6 +13,7 @@ graph::Tensor integer_tensor(Extents extents, const Integers& values) {
 
 graph::Tensor constant_value(Node& node) {
   if (const auto tensor = node.tensor("value")) return *tensor;
+  if (const auto tensor = node.tensor("sparse_value")) return *tensor;
   if (const auto real = node.real("value_float")) return graph::from_doubles(DType::f32, {}, {*real});
   if (const auto reals = node.reals("value_floats"))
     return graph::from_doubles(DType::f32, {std::ssize(*reals)}, *reals);
@@ -51,7 +52,7 @@ Values shape(Node& node) {
   return {builder.concat(elements, 0)};
 }
 
-Values identity(Node& node) { return {node.input(0)}; }
+Values identity(Node& node) { return {required(node.input_of_any_kind(0), "input")}; }
 
 Values dropout(Node& node) {
   node.ignore("ratio");

@@ -1,0 +1,165 @@
+#include "import/onnx/prune.hpp"
+
+#include <algorithm>
+#include <numeric>
+#include <queue>
+#include <set>
+#include <unordered_map>
+#include <utility>
+
+namespace strop::import::onnx {
+namespace {
+
+using Names = std::set<std::string>;
+
+size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    size_t diagonal = row[0]++;
+    for (size_t i = 1; i < row.size(); ++i) {
+      const size_t replaced = diagonal + (letter == b[i - 1] ? 0 : 1);
+      diagonal = std::exchange(row[i], std::min({replaced, row[i] + 1, row[i - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+// The outputs of a node with that name come first, and then names that hold it.
+[[noreturn]] void refuse_unknown(const GraphProto& graph, const Names& tensors, const std::string& name) {
+  Names of_node;
+  for (const NodeProto& node : graph.nodes) {
+    if (node.name == name) of_node.insert(node.outputs.begin(), node.outputs.end());
+  }
+  std::set<std::pair<size_t, std::string_view>> ranked;
+  for (const std::string& tensor : tensors) {
+    const bool holds_name = tensor.find(name) != std::string::npos;
+    ranked.emplace(of_node.contains(tensor) ? 0 : holds_name ? 1 : 1 + edit_distance(name, tensor), tensor);
+  }
+  constexpr size_t most_shown = 5;
+  std::vector<std::string_view> nearest;
+  for (const auto& [distance, tensor] : ranked) {
+    if (nearest.size() < most_shown) nearest.push_back(tensor);
+  }
+  refuse(Fault::input, "there is no tensor '{}' to make an output. The nearest names: '{}'", name,
+         join(nearest, "', '"));
+}
+
+// The file's order, except that a node waits for those that it reads. Only the keys of `awaits` are taken.
+std::vector<NodeProto> in_dependency_order(std::vector<NodeProto> nodes,
+                                           const std::map<size_t, std::vector<size_t>>& awaits) {
+  std::vector<size_t> awaited(nodes.size());
+  std::vector<std::vector<size_t>> readers(nodes.size());
+  std::priority_queue<size_t, std::vector<size_t>, std::greater<>> ready;
+  for (const auto& [node, producers] : awaits) {
+    for (const size_t producer : producers) readers[producer].push_back(node);
+    awaited[node] = producers.size();
+    if (producers.empty()) ready.push(node);
+  }
+
+  std::vector<NodeProto> order;
+  while (!ready.empty()) {
+    const size_t next = ready.top();
+    ready.pop();
+    order.push_back(std::move(nodes[next]));
+    for (const size_t reader : readers[next]) {
+      if (--awaited[reader] == 0) ready.push(reader);
+    }
+  }
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    if (awaited[i] != 0) refuse(Fault::model, "node '{}' depends on a cycle of nodes", nodes[i].name);
+  }
+  return order;
+}
+
+Names prune_graph(GraphProto& graph, const std::string& place);
+
+// Its inputs, and what its subgraphs take from around them.
+Names prune_node(NodeProto& node) {
+  Names read(node.inputs.begin(), node.inputs.end());
+  read.erase("");
+  for (const Attribute& attribute : node.attributes) {
+    if (!attribute.graph) continue;
+    Names taken = prune_graph(*attribute.graph, strop::format("{}/{}/", node.name, attribute.name));
+    for (const ValueInfo& input : attribute.graph->inputs) taken.erase(input.name);
+    read.merge(taken);
+  }
+  return read;
+}
+
+// Returns the names that are read, but that no node or initializer gives. `place` begins made-up names.
+Names prune_graph(GraphProto& graph, const std::string& place) {
+  std::unordered_map<std::string, size_t> producers;
+  for (size_t i = 0; i < graph.nodes.size(); ++i) {
+    NodeProto& node = graph.nodes[i];
+    if (node.name.empty()) node.name = strop::format("{}{}_{}", place, node.op, i);
+    for (const std::string& output : node.outputs) {
+      if (!output.empty() && !producers.emplace(output, i).second)
+        refuse(Fault::model, "the tensor '{}' is defined twice", output);
+    }
+  }
+
+  Names given;
+  std::map<size_t, std::vector<size_t>> awaits;
+  std::vector<size_t> pending;
+  const auto need = [&](const Names& names) {
+    std::vector<size_t> nodes;
+    for (const std::string& name : names) {
+      const auto producer = producers.find(name);
+      if (producer == producers.end()) {
+        given.insert(name);
+        continue;
+      }
+      nodes.push_back(producer->second);
+      if (awaits.try_emplace(producer->second).second) pending.push_back(producer->second);
+    }
+    return nodes;
+  };
+  for (const ValueInfo& output : graph.outputs) need({output.name});
+  while (!pending.empty()) {
+    const size_t node = pending.back();
+    pending.pop_back();
+    awaits[node] = need(prune_node(graph.nodes[node]));
+  }
+  graph.nodes = in_dependency_order(std::move(graph.nodes), awaits);
+
+  std::erase_if(graph.initializers, [&](const TensorProto& tensor) { return !given.contains(tensor.name); });
+  for (const TensorProto& tensor : graph.initializers) given.erase(tensor.name);
+  return given;
+}
+
+}  // namespace
+
+void choose_outputs(GraphProto& graph, const std::vector<std::string>& names) {
+  Names tensors;
+  for (const ValueInfo& input : graph.inputs) tensors.insert(input.name);
+  for (const TensorProto& tensor : graph.initializers) tensors.insert(tensor.name);
+  for (const NodeProto& node : graph.nodes) tensors.insert(node.outputs.begin(), node.outputs.end());
+  tensors.erase("");
+
+  std::vector<ValueInfo> outputs;
+  for (const std::string& name : names) {
+    if (!tensors.contains(name)) refuse_unknown(graph, tensors, name);
+    ValueInfo& output = outputs.emplace_back(ValueInfo{name});
+    for (const std::vector<ValueInfo>* infos : {&graph.annotations, &graph.outputs, &graph.inputs}) {
+      const auto found = std::ranges::find(*infos, name, &ValueInfo::name);
+      if (found != infos->end()) output = *found;
+    }
+  }
+  graph.outputs = std::move(outputs);
+}
+
+std::vector<std::string> prune(ModelProto& model) {
+  for (auto& [key, function] : model.functions) prune_graph(function.body, "");
+  Names read = prune_graph(model.graph, "");
+  std::vector<std::string> unread;
+  for (const ValueInfo& input : model.graph.inputs) {
+    if (!read.contains(input.name)) unread.push_back(input.name);
+  }
+  for (const ValueInfo& input : model.graph.inputs) read.erase(input.name);
+  if (!read.empty())
+    refuse(Fault::model, "no node, input or initializer gives the tensor '{}'", *read.begin());
+  return unread;
+}
+
+}  // namespace strop::import::onnx
