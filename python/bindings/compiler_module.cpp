@@ -232,6 +232,7 @@ NB_MODULE(_compiler, module) {
   module.def("options", to_options, "sizes"_a, "targets"_a, "device"_a, "cache"_a);
   module.def("open_path", open_path, "path"_a, "options"_a, Released());
   module.def("open_bytes", open_bytes, "contents"_a, "name"_a, "options"_a);
+  module.def("operator_notes", import::operator_notes);
   module.def("bench", bench, "runner"_a, "arrays"_a.none(), "sizes"_a, "start_up"_a, "seconds"_a,
              "kernels"_a);
 

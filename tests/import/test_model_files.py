@@ -3,7 +3,7 @@
 import numpy as np
 import onnx
 import pytest
-from onnx import helper
+from onnx import helper, numpy_helper
 from onnx.helper import make_node
 from onnx_cases import assert_matches, make_model, noise
 
@@ -161,3 +161,61 @@ def test_an_operand_that_cannot_be_computed(model, operand, expected):
 def test_a_weight_that_is_smaller_than_its_shape(model):
     model.graph.initializer[0].dims[0] = 5
     assert "tensor 'w' is f32[5, 3], which takes 60 bytes, but the file has 48" in refusal(model)
+
+
+def test_nodes_and_weights_that_no_output_needs_are_not_read(model):
+    expected = strop.compile(model, cache=False).run(INPUTS)["y"]
+    model.graph.node.append(make_node("Unknown", ["words", "nothing"], ["unused"]))
+    model.graph.initializer.append(helper.make_tensor("words", onnx.TensorProto.STRING, [1], [b"a"]))
+    np.testing.assert_array_equal(strop.compile(model, cache=False).run(INPUTS)["y"], expected)
+
+
+def test_stale_annotations(model):
+    expected = strop.compile(model, cache=False).run(INPUTS)["y"]
+    model.graph.value_info.append(helper.make_tensor_value_info("product", onnx.TensorProto.INT8, [7]))
+    model.graph.output[0].CopyFrom(helper.make_tensor_value_info("y", onnx.TensorProto.INT64, [1, 1, 1]))
+    np.testing.assert_array_equal(strop.compile(model, cache=False).run(INPUTS)["y"], expected, strict=True)
+
+
+def test_any_bytes_in_names():
+    name = "{0} %s '\"\\\n/é:"
+    nodes = [make_node("Neg", [name], ["@@@@"], "same"), make_node("Relu", ["@@@@"], ["y@@@@"], "same")]
+    model = make_model(nodes, {name: noise(3)}, outputs=["y@@@@"], shapes={name: [name]})
+    contents = model.SerializeToString().replace(b"@@@@", b"\xd6\xd0\x00a")
+    found = strop.compile(contents, dims={name: strop.Range(1, 4)}, cache=False).run({name: noise(3)})
+    np.testing.assert_array_equal(found[r"y\xd6\xd0\x00a"], np.maximum(-noise(3), 0))
+
+
+def sparse(name, indices):
+    values = numpy_helper.from_array(np.array([5, 7], np.float32), name)
+    return helper.make_sparse_tensor(values, numpy_helper.from_array(np.array(indices, np.int64)), [2, 4])
+
+
+def test_sparse_tensors():
+    constant = make_node("Constant", [], ["c"], sparse_value=sparse("", [[0, 1], [1, 3]]))
+    model = make_model([constant, make_node("Add", ["c", "s"], ["y"])], {})
+    model.graph.sparse_initializer.append(sparse("s", [1, 4]))
+    assert strop.compile(model, cache=False).run({})["y"].tolist() == [[0, 10, 0, 0], [7, 0, 0, 7]]
+    model.graph.sparse_initializer[0].CopyFrom(sparse("s", [1, 8]))
+    assert "the index 8, which is outside its shape" in refusal(model)
+
+
+def test_external_data_in_a_branch_and_in_a_constant_node(tmp_path):
+    def branch(nodes, constants):
+        return make_model(nodes, {}, constants, outputs=["q"]).graph
+
+    node = make_node(
+        "If",
+        ["c"],
+        ["y"],
+        then_branch=branch([make_node("Neg", ["w"], ["q"])], {"w": noise(3)}),
+        else_branch=branch([make_node("Constant", [], ["q"], value=numpy_helper.from_array(noise(4)))], {}),
+    )
+    path = tmp_path / "model.onnx"
+    options = {"location": "weights.bin", "size_threshold": 0, "convert_attribute": True}
+    onnx.save(make_model([node], {"c": np.array(True)}), path, save_as_external_data=True, **options)
+    compiled = strop.compile(path, cache=False)
+    np.testing.assert_array_equal(compiled(np.array(True)), -noise(3))
+    np.testing.assert_array_equal(compiled(np.array(False)), noise(4))
+    (tmp_path / "weights.bin").write_bytes(noise(3).tobytes())
+    assert "'weights.bin' is truncated" in refusal(path)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+import onnx.parser
 import onnxruntime
 from onnx import helper, numpy_helper
 
@@ -46,6 +47,11 @@ def make_model(
         [numpy_helper.from_array(np.asarray(array), name) for name, array in (constants or {}).items()],
     )
     return helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", opset)])
+
+
+def parse_model(text: str, opset: int = 18) -> onnx.ModelProto:
+    """From ONNX's text format, without the header. Functions have the domain `local`."""
+    return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": {opset}, "local": 1]>{text}')
 
 
 def assert_matches(compiled: strop.Model, model: onnx.ModelProto, inputs: Arrays) -> None:
