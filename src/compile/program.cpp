@@ -118,12 +118,11 @@ void add_program(artifact::Artifact& artifact, const Target& target, const Sched
   Binder binder(schedule, segments);
   artifact::Program program{.target = target.name, .isa = target.isa, .arena_bytes = binder.arena_bytes()};
 
-  // Networks repeat their layers, and kernels that print alike are compiled once.
-  std::unordered_map<std::string, uint32_t> known;
+  std::unordered_map<const kernel::Kernel*, uint32_t> known;
   std::vector<const kernel::Kernel*> kernels;
   for (const Step& step : schedule.steps) {
-    const auto [found, is_new] = known.try_emplace(to_string(step.kernel), kernels.size());
-    if (is_new) kernels.push_back(&step.kernel);
+    const auto [found, is_new] = known.try_emplace(step.kernel.get(), kernels.size());
+    if (is_new) kernels.push_back(step.kernel.get());
     artifact::Launch& launch = program.launches.emplace_back(step.launch);
     launch.kernel = found->second;
     for (const auto& argument : step.arguments) launch.arguments.push_back(std::visit(binder, argument));

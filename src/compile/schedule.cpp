@@ -5,6 +5,8 @@
 // node's operands, and a branch writes its outputs straight into the node's results. A loop copies what it
 // carries, since a round reads the old values while it writes the new.
 #include <algorithm>
+#include <mutex>
+#include <unordered_map>
 
 #include "base/arithmetic.hpp"
 #include "base/parallel.hpp"
@@ -31,9 +33,27 @@ void collect_bound_symbols(const FusedGraph& fused, std::vector<Index>& symbols)
   }
 }
 
+// Transformed filters are up to four times as large as the model's. Together they may add a share of all its
+// weights and a fixed amount, which only networks with hundreds of megabytes of filters use up.
+double most_weight_growth(const graph::Graph& graph) {
+  constexpr double share = 0.3;
+  constexpr double fixed_bytes = 300e6;
+  double weights = 0;
+  double filters = 1;
+  for (const Node& node : graph.nodes) {
+    if (node.as<graph::Constant>() != nullptr) weights += static_cast<double>(largest_byte_count(node.type));
+    const auto* convolution = node.as<graph::Convolution>();
+    if (convolution != nullptr && convolution->window[0].size > 1) {
+      filters += static_cast<double>(largest_byte_count(graph[node.inputs[1]].type));
+    }
+  }
+  return 1 + (share * weights + fixed_bytes) / filters;
+}
+
 class Scheduler {
  public:
-  Scheduler(const FusedGraph& fused, const Target& target) : target_(target), symbols_(symbols_of(fused)) {
+  Scheduler(const FusedGraph& fused, const Target& target)
+      : target_(target), symbols_(symbols_of(fused)), most_weight_growth_(most_weight_growth(fused.graph)) {
     for (const auto& [space, ports] :
          {std::pair{Space::input, &fused.graph.inputs}, {Space::output, &fused.graph.outputs}}) {
       for (uint32_t index = 0; const graph::NamedValue& port : *ports) {
@@ -61,9 +81,6 @@ class Scheduler {
           step.arguments.emplace_back(std::move(std::get<generate::PackedConstants>(argument)));
         }
       }
-      step.launch.tasks = step.kernel.tasks;
-      step.launch.failures = step.kernel.failures;
-      step.launch.binds = step.kernel.bound_symbols;
     }
     return std::move(result_);
   }
@@ -71,19 +88,32 @@ class Scheduler {
  private:
   decltype(generate::Generated::arguments) generate(size_t position, const Choice& choose) {
     Step& step = result_.steps[position];
-    const std::vector<generate::Candidate> candidates =
-        generate::candidates(*step.region, *step.group, target_);
+    std::vector<generate::Candidate> candidates = generate::candidates(*step.region, *step.group, target_);
+    std::erase_if(candidates,
+                  [&](const generate::Candidate& each) { return each.weight_growth > most_weight_growth_; });
     const generate::Candidate& chosen = candidates.at(choose(position, candidates));
     step.launch.generator = chosen.generator;
     step.launch.configuration = chosen.configuration;
     try {
       generate::Generated generated =
           generate::build_kernel(*step.region, *step.group, target_, chosen, symbols_);
-      step.kernel = std::move(generated.kernel);
+      set_kernel(step, std::move(generated.kernel));
       return std::move(generated.arguments);
     } catch (const Error& error) {
       refuse(error.fault(), "in '{}': {}", join(step.launch.nodes, "', '"), error.what());
     }
+  }
+
+  // Networks repeat their layers, and kernels that print alike are kept, and compiled, once.
+  void set_kernel(Step& step, kernel::Kernel kernel) {
+    step.launch.tasks = kernel.tasks;
+    step.launch.failures = kernel.failures;
+    step.launch.binds = kernel.bound_symbols;
+    std::string text = to_string(kernel);
+    const std::scoped_lock lock(kernels_mutex_);
+    std::shared_ptr<const kernel::Kernel>& shared = kernels_[std::move(text)];
+    if (!shared) shared = std::make_shared<const kernel::Kernel>(std::move(kernel));
+    step.kernel = shared;
   }
 
   size_t new_storage() {
@@ -155,7 +185,7 @@ class Scheduler {
     Step& step = add_step(control.region, "sizes", control.node.sources, condition);
     step.launch.generator = "sizes";
     step.assignments = assignments;
-    step.kernel = generate::assigning_kernel(assignments, control.node.sources, symbols_);
+    set_kernel(step, generate::assigning_kernel(assignments, control.node.sources, symbols_));
   }
 
   void add_copy(const Control& control, const FusedGraph& region, ValueId value, size_t to,
@@ -169,8 +199,8 @@ class Scheduler {
     Step& step = add_step(control.region, "copy", control.node.sources, condition);
     step.launch.generator = "copy";
     step.copy = Copy{&region, value, offset};
-    step.kernel =
-        generate::copying_kernel(type, offset, result_.storages[to].bytes / size, target_, symbols_);
+    set_kernel(step,
+               generate::copying_kernel(type, offset, result_.storages[to].bytes / size, target_, symbols_));
     step.arguments = {StorageUse{from, false}, StorageUse{to, true}};
   }
 
@@ -220,7 +250,10 @@ class Scheduler {
 
   const Target& target_;
   std::vector<Index> symbols_;
+  double most_weight_growth_;
   Schedule result_;
+  std::mutex kernels_mutex_;
+  std::unordered_map<std::string, std::shared_ptr<const kernel::Kernel>> kernels_;
 };
 
 }  // namespace

@@ -12,7 +12,7 @@ std::vector<KernelText> show_kernels(const import::Source& source, const Options
   const graph::FusedGraph fused = optimise(import_graph(source, options));
   std::vector<KernelText> texts;
   const Schedule scheduled = schedule(fused, target, best_estimate);
-  for (const Step& step : scheduled.steps) texts.push_back({step.launch.name, print(step.kernel)});
+  for (const Step& step : scheduled.steps) texts.push_back({step.launch.name, print(*step.kernel)});
   return texts;
 }
 

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -48,7 +49,7 @@ struct Copy {
 
 /// A kernel, and its launch as far as it is known before memory is planned.
 struct Step {
-  kernel::Kernel kernel;
+  std::shared_ptr<const kernel::Kernel> kernel;  ///< steps whose code is alike share one
   std::vector<std::variant<StorageUse, generate::PackedConstants>> arguments;
   artifact::Launch launch;
   /// The graph or body that it belongs to, and the group that it computes. Control flow's own steps have

@@ -32,6 +32,7 @@ struct Candidate {
   std::string configuration;
   double cycles = 0;  ///< the analytic estimate, on one core
   std::function<void(Builder&, const Problem&, const Callbacks&)> build;
+  double weight_growth = 1;  ///< its packed filters over the filters as they were given
 };
 
 /// Every way to compute a group, fastest first by the estimate. There is always one.

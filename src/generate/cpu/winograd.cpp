@@ -282,7 +282,8 @@ std::vector<Candidate> winograd(const Problem& problem) {
            priced.cycles * static_cast<double>(planned(patches.images)),
            [outputs, blocking = priced.blocking](Builder& b, const Problem& p, const Callbacks& io) {
              Winograd(b, p, io, outputs, blocking).build();
-           }});
+           },
+           (outputs + 2) * (outputs + 2) / 9.0});
     }
   }
   return offers;
