@@ -25,7 +25,7 @@ WITH_STROP = PYTHONPATH="$(call absolute,$(BUILD))/python" \
 	STROP_EXECUTABLE="$(call absolute,$(BUILD))/bin/strop"
 PYTEST = $(WITH_STROP) "$(VENV)/bin/python" -m pytest -ra
 
-.PHONY: all configure demo build-tests test test-install lint format bench clean
+.PHONY: all configure demo build-tests test test-models test-install lint format bench-environment bench clean
 .NOTPARALLEL:
 
 all: configure
@@ -50,7 +50,10 @@ build-tests:
 
 test: build-tests
 	ctest --test-dir "$(BUILD)" --parallel 2 --output-on-failure --no-tests=error
-	$(PYTEST) tests --ignore=tests/install
+	$(PYTEST) tests --ignore=tests/install -m "not large"
+
+test-models: all bench-environment
+	$(WITH_STROP) "$(BENCH_PYTHON)" -m pytest -ra tests/models
 
 test-install:
 	@scripts/install-packages build test
@@ -67,9 +70,14 @@ format:
 	@scripts/install-requirements "$(VENV)" lint
 	scripts/lint --fix $(FILES)
 
-bench: all
+bench-environment:
 ifeq ($(BENCH_PYTHON),$(BENCH_VENV)/bin/python)
-	@scripts/install-requirements "$(BENCH_VENV)" bench openvino
+	@scripts/install-requirements "$(BENCH_VENV)" bench
+endif
+
+bench: all bench-environment
+ifeq ($(BENCH_PYTHON),$(BENCH_VENV)/bin/python)
+	@scripts/install-requirements "$(BENCH_VENV)" openvino
 	@scripts/install-requirements "$(BENCH_VENV)" tvm || echo "Apache TVM did not install, and is left out."
 endif
 	$(WITH_STROP) "$(BENCH_PYTHON)" -m bench --build-dir "$(BUILD)" $(BENCH_ARGS)

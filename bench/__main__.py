@@ -13,13 +13,15 @@ import strop
 
 from . import machine
 from .answers import check_answers
+from .dynamic import measure_post_processing, measure_ranged_length
 from .engines import ENVIRONMENT, OPTIONAL, installed_version
 from .models import EXPORTERS, SUITE, ModelFile, make_missing
 from .report import Report, markdown
+from .scaling import measure_scaling
 from .speed import measure_speed
 from .startup import measure_memory, measure_startup, stripped_size
 
-PARTS = ("answers", "speed", "startup")
+PARTS = ("answers", "speed", "startup", "dynamic", "scaling")
 
 
 def count(text: str) -> int:
@@ -82,7 +84,8 @@ def measure(arguments: argparse.Namespace, scratch: Path) -> Report:
             report.answers.append(check_answers(file, folder, scratch))
         if not all(answer.passed for answer in report.answers):
             return report
-    make_missing(timed, folder)
+    if {"speed", "startup"} & set(arguments.only):
+        make_missing(timed, folder)
 
     if "speed" in arguments.only:
         with_tvm = not arguments.no_tvm and installed_version(OPTIONAL) is not None
@@ -98,6 +101,18 @@ def measure(arguments: argparse.Namespace, scratch: Path) -> Report:
         report.startups = [measure_startup(timed[0], folder, scratch, n, rounds) for n in arguments.threads]
         report.memory = [measure_memory(file, folder, scratch, max(arguments.threads)) for file in timed]
         report.runtime_library_bytes = stripped_size(arguments.library, scratch)
+
+    if "dynamic" in arguments.only:
+        progress("Measuring ranged sizes and post-processing")
+        for threads in arguments.threads:
+            report.comparisons += [
+                *measure_ranged_length(threads, rounds),
+                measure_post_processing(threads, rounds),
+            ]
+
+    if "scaling" in arguments.only:
+        progress("Measuring how compiling scales")
+        report.compilations = measure_scaling(scratch)
     return report
 
 

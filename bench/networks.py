@@ -27,8 +27,8 @@ def classifier(name: str, size: tuple[int, int]) -> tuple[nn.Module, str]:
         if name in TRAINED and _load_trained(network, TRAINED[name]):
             origin = TRAINED[name]
         else:
-            _seed_weights(network)
-            _calibrate_batch_norms(network, size)
+            seed_weights(network)
+            calibrate_batch_norms(network, torch.randn(CALIBRATION_BATCH, 3, *size))
             origin = "seeded"
         _check_sensitivity(network, name, size)
     return network, origin
@@ -44,7 +44,7 @@ def _load_trained(network: nn.Module, repository: str) -> bool:
     return True
 
 
-def _seed_weights(network: nn.Module) -> None:
+def seed_weights(network: nn.Module) -> None:
     """Initial values suit training: zero biases and tiny heads would hide wrong answers."""
     for module in network.modules():
         if isinstance(module, nn.Conv2d | nn.Linear):
@@ -58,15 +58,15 @@ def _seed_weights(network: nn.Module) -> None:
             nn.init.uniform_(parameter, 0.2, 0.5)
 
 
-def _calibrate_batch_norms(network: nn.Module, size: tuple[int, int]) -> None:
-    """Sets the running statistics to those of random data, so that activations keep their size."""
+def calibrate_batch_norms(network: nn.Module, batch: object) -> None:
+    """Sets the running statistics to those of one batch, so that activations keep their size."""
     norms = [module for module in network.modules() if isinstance(module, nn.BatchNorm2d)]
     if not norms:
         return
     for norm in norms:
         norm.momentum = 1.0
         norm.train()
-    network(torch.randn(CALIBRATION_BATCH, 3, *size))
+    network(batch)
     network.eval()
 
 

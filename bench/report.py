@@ -5,7 +5,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from .answers import THREADS, Answer
+from .dynamic import Comparison
 from .engines import OPTIONAL
+from .scaling import Compilation
 from .speed import Speed
 from .startup import Memory, Startup
 from .stats import TOLERANCE, Spread
@@ -24,6 +26,8 @@ class Report:
     startups: list[Startup] = field(default_factory=list)
     memory: list[Memory] = field(default_factory=list)
     runtime_library_bytes: int | None = None
+    comparisons: list[Comparison] = field(default_factory=list)
+    compilations: list[Compilation] = field(default_factory=list)
 
 
 def markdown(report: Report) -> str:
@@ -38,6 +42,10 @@ def markdown(report: Report) -> str:
         blocks += _memory(report.memory)
     if report.runtime_library_bytes is not None:
         blocks.append(f"`libstrop_runtime.so`, stripped, is {report.runtime_library_bytes / 1e3:.0f} kB.")
+    if report.comparisons:
+        blocks += _comparisons(report.comparisons)
+    if report.compilations:
+        blocks += _compilations(report.compilations)
     return "\n\n".join(blocks)
 
 
@@ -140,5 +148,33 @@ def _memory(memory: list[Memory]) -> Iterator[str]:
                 megabytes(use.reference_peak_bytes, use.reference_added_bytes),
             ]
             for use in memory
+        ),
+    )
+
+
+def _comparisons(comparisons: list[Comparison]) -> Iterator[str]:
+    yield "## Ranged sizes and post-processing"
+    yield _table(
+        ["What", "Threads", "ms", "Against, ms", "Ratio"],
+        (
+            [each.what, each.threads, f"{each.ms:.2f}", f"{each.base_ms:.2f}", _ratio(each.ratio)]
+            for each in sorted(comparisons, key=lambda each: each.what)
+        ),
+    )
+
+
+def _compilations(compilations: list[Compilation]) -> Iterator[str]:
+    yield "## Compiling deeper models"
+    yield _table(
+        ["Model", "Layers", "Weights, MB", "Seconds", "Peak memory, MB"],
+        (
+            [
+                each.family,
+                each.layers,
+                f"{each.weight_bytes / 1e6:.0f}",
+                f"{each.seconds:.2f}",
+                f"{each.peak_bytes / 1e6:.0f}",
+            ]
+            for each in compilations
         ),
     )

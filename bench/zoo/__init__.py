@@ -1,0 +1,1 @@
+"""Models as people really have them, and real input for them. Nothing here is kept in the repository."""
