@@ -52,6 +52,7 @@ DType accumulator_for(DType dtype) { return is_float(dtype) && dtype != DType::f
 
 ValueId Builder::add(Operation operation, std::vector<ValueId> inputs, TensorType type) {
   check_extents(type);
+  for (const Index& extent : type.shape) require_size(extent);
   Node node{std::move(operation), std::move(inputs), std::move(type), {}};
   if (!source_.empty()) node.sources.push_back(source_);
   graph_.nodes.push_back(std::move(node));

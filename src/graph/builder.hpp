@@ -21,6 +21,8 @@ struct SliceAxis {
 /// The names of a model's symbols, which the builders of its graph and of its bodies share.
 struct SymbolNames {
   std::set<std::string> taken;
+  /// Those that `new_symbol` made.
+  std::set<std::string> made;
   /// The ranges that the user gave. They replace those that `new_symbol` is offered.
   std::map<std::string, Interval> requested;
 };
@@ -103,6 +105,10 @@ class Builder {
   Index bind_size(ValueId value, std::string_view role, Interval bounds);
   /// `slack` must not be negative. It is refused now if it always is, and else checked in the run if need be.
   void require(const Index& slack, const Failure& failure, const std::vector<Index>& numbers = {});
+  /// Whether a size has a symbol that a node binds, so that no choice of the inputs' ranges limits it.
+  [[nodiscard]] bool depends_on_data(const Index& size) const;
+  /// Requires a size that depends on data not to be negative. Every node's shape gets this check.
+  void require_size(const Index& size);
   /// Requires two sizes to be equal. `what` names them: "the matrices' inner sizes".
   void require_equal(const Index& a, const Index& b, std::string_view what);
   /// The same tensor, with sizes that are required to equal its own.

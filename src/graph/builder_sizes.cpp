@@ -44,6 +44,7 @@ Index Builder::new_symbol(std::string_view role, Interval bounds) {
     // One number is a limit here: no other value could be promised of a size that depends on data.
     bounds = {std::min(bounds.min, requested->second.min), requested->second.max};
   }
+  names_->made.insert(name);
   return Index::symbol(std::move(name), bounds);
 }
 
@@ -64,6 +65,16 @@ void Builder::require(const Index& slack, const Failure& failure, const std::vec
   }
   required_.insert(slack);
   add(Require{slack, failure, numbers}, {}, no_tensor());
+}
+
+bool Builder::depends_on_data(const Index& size) const {
+  return std::ranges::any_of(leaves(size),
+                             [&](const Index& leaf) { return names_->made.contains(leaf.as_atom()->name); });
+}
+
+void Builder::require_size(const Index& size) {
+  if (size.bounds().min >= 0 || !depends_on_data(size)) return;
+  require(size, {{"its result would have the size ", ""}}, {size});
 }
 
 void Builder::require_equal(const Index& a, const Index& b, std::string_view what) {

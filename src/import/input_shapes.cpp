@@ -13,16 +13,24 @@ std::string text_of(Interval size) {
   return size.min == size.max ? format("{}", size.min) : format("{}..{}", size.min, size.max);
 }
 
-// `blank` stands for the free dimensions; without it they go by their names.
-std::string text_of(const Dimensions& dimensions, std::string_view blank = "") {
+std::string text_of(const Dimensions& dimensions) {
   std::vector<std::string> parts;
-  for (const DeclaredDimension& dimension : dimensions) {
-    const std::string name = dimension.name.empty() ? "?" : dimension.name;
-    parts.push_back(dimension.size  ? format("{}", *dimension.size)
-                    : blank.empty() ? name
-                                    : std::string(blank));
+  for (const auto& [size, name] : dimensions) {
+    parts.push_back(size ? format("{}", *size) : name.empty() ? "?" : name);
   }
   return parts.empty() ? "scalar" : join(parts, "x");
+}
+
+// An option as a shell must be given it. After a space, a value that begins with '-' would be another option.
+std::string option(std::string_view name, const std::string& value) {
+  const bool is_plain = std::ranges::all_of(value, [](char c) {
+    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') ||
+           std::string_view("_-+=.,:/@%").find(c) != std::string_view::npos;
+  });
+  std::string word;
+  for (const char c : value) word += c == '\'' ? std::string(R"('\'')") : std::string(1, c);
+  return strop::format("{0}{1}{2}{3}{2}", name, value.starts_with('-') ? "=" : " ", is_plain ? "" : "'",
+                       word);
 }
 
 template <class Names>
@@ -73,7 +81,8 @@ void check_request(const DeclaredPort& input, const Sizes& sizes) {
   }
   for (size_t axis = 0; axis < sizes.size(); ++axis) {
     const std::optional<int64_t>& fixed = declared[axis].size;
-    if (!fixed || sizes[axis] == Interval{*fixed, *fixed}) continue;
+    // Some exporters write 0 for a free dimension.
+    if (!fixed || *fixed == 0 || sizes[axis] == Interval{*fixed, *fixed}) continue;
     refuse(Fault::input,
            "input '{}' has the shape {}: the file fixes axis {} at {}, but {} was given. Use that size, "
            "or export the model with the axis free",
@@ -110,30 +119,56 @@ void narrow_names(std::map<std::string, Interval>& named, const Dimensions& decl
   }
 }
 
-Shape shape_of(const DeclaredPort& input, const Sizes* sizes, const std::map<std::string, Interval>& named) {
-  if (!input.shape && sizes == nullptr) {
-    refuse(Fault::input,
-           "the file gives no shape for input '{0}'. Give it one, such as: --shape {0}:1x3x224x224",
-           input.name);
+using Named = std::map<std::string, Interval>;
+
+// Says at once everything that has to be added to the command.
+void check_nothing_is_free(const std::vector<DeclaredPort>& inputs,
+                           const std::vector<const Sizes*>& requested, const Named& named) {
+  std::vector<std::string> findings;
+  std::vector<std::string> options;
+  std::set<std::string> listed;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const DeclaredPort& input = inputs[i];
+    if (requested[i] != nullptr) continue;
+    if (!input.shape) {
+      findings.push_back(format("the file gives no shape for input '{}'", input.name));
+      options.push_back(option("--shape", input.name + ":1x3x224x224"));
+      continue;
+    }
+    std::vector<std::string> sizes;
+    std::vector<size_t> unnamed;
+    for (const auto& [fixed, name] : *input.shape) {
+      if (fixed || named.contains(name)) {
+        sizes.push_back(text_of(fixed ? Interval{*fixed, *fixed} : named.at(name)));
+        continue;
+      }
+      if (is_placeholder(name)) {
+        unnamed.push_back(sizes.size());
+      } else if (listed.insert(name).second) {
+        findings.push_back(format("input '{}' has the free dimension '{}'", input.name, name));
+        options.push_back(option("--dim", name + "=1"));
+      }
+      sizes.emplace_back("1");
+    }
+    if (unnamed.empty()) continue;
+    findings.push_back(
+        format("input '{}' has a free dimension at axis {}", input.name, join(unnamed, " and ")));
+    options.push_back(option("--shape", input.name + ":" + join(sizes, "x")));
   }
+  if (findings.empty()) return;
+  refuse(Fault::input, "{}. Give {} a value or a range: {}", join(findings, "; "),
+         findings.size() == 1 ? "it" : "each", join(options, " "));
+}
+
+Shape shape_of(const DeclaredPort& input, const Sizes* sizes, const Named& named) {
   const Dimensions declared = input.shape ? *input.shape : Dimensions(sizes->size());
   Shape shape;
   for (const auto& [fixed, name] : declared) {
-    if (fixed) {
-      shape.emplace_back(*fixed);
-    } else if (sizes == nullptr ? !name.empty() : !is_placeholder(name)) {
-      if (!named.contains(name)) {
-        refuse(Fault::input,
-               "input '{0}' has the free dimension '{1}'. Give it a value or a range: --dim {1}=1",
-               input.name, name);
-      }
+    if (sizes == nullptr ? !fixed : !fixed && !is_placeholder(name)) {
       shape.push_back(Index::symbol(name, named.at(name)));
+    } else if (sizes == nullptr) {
+      shape.emplace_back(*fixed);
     } else {
-      if (sizes == nullptr) {
-        refuse(Fault::input,
-               "input '{0}' has a free dimension at axis {1}. Give it a value or a range: --shape {0}:{2}",
-               input.name, shape.size(), text_of(declared, "1"));
-      }
       std::string own_name = format("{}[{}]", input.name, shape.size());
       while (named.contains(own_name)) own_name += '\'';
       shape.push_back(Index::symbol(std::move(own_name), (*sizes)[shape.size()]));
@@ -155,12 +190,13 @@ std::vector<Shape> input_shapes(const std::vector<DeclaredPort>& inputs, const S
   }
 
   const std::vector<const Sizes*> requested = match_requests(inputs, request);
-  std::map<std::string, Interval> named = request.dims;
+  Named named = request.dims;
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (requested[i] == nullptr) continue;
     check_request(inputs[i], *requested[i]);
     narrow_names(named, inputs[i].shape.value_or(Dimensions{}), *requested[i]);
   }
+  check_nothing_is_free(inputs, requested, named);
 
   std::vector<Shape> shapes;
   for (size_t i = 0; i < inputs.size(); ++i) shapes.push_back(shape_of(inputs[i], requested[i], named));

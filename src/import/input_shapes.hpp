@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string_view>
 #include <vector>
 
 #include "import/import.hpp"
@@ -9,5 +10,8 @@ namespace strop::import {
 /// The shape of each input, from what the file declares and what the user asked for. A dimension's name
 /// stands for one size across all inputs. A request that does not fit is refused with `Fault::input`.
 std::vector<Shape> input_shapes(const std::vector<DeclaredPort>& inputs, const ShapeRequest& request);
+
+/// Sizes that depend on data are named NODE.ROLE, and only translating the model tells which there are.
+inline bool may_name_a_data_size(std::string_view name) { return name.find('.') != std::string_view::npos; }
 
 }  // namespace strop::import

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "import/input_shapes.hpp"
+
 namespace strop::measure {
 namespace {
 
@@ -50,9 +52,17 @@ void check_dimension_names(const Signature& signature, const import::ShapeReques
     }
   }
   for (const auto& [name, sizes] : request.dims) {
-    if (names.contains(name)) continue;
+    if (names.contains(name) || import::may_name_a_data_size(name)) continue;
     refuse(Fault::input, "{}: no input has a dimension named '{}'. The named dimensions are: {}",
            signature.model, name, quoted(names));
+  }
+}
+
+// Some exporters write 0 for a free dimension, so a shape that is asked for may change it.
+void free_empty_dimensions(PortSpec& port) {
+  if (!port.shape) return;
+  for (Dimension& dimension : *port.shape) {
+    if (dimension.sizes == Interval{0, 0}) dimension.sizes.reset();
   }
 }
 
@@ -75,6 +85,7 @@ Signature signature_of(const std::string& model, const import::Description& desc
   std::map<std::string, Interval> named = request.dims;
   for (const auto& [name, sizes] : request.shapes) {
     const size_t input = find_input(signature, name);
+    free_empty_dimensions(signature.inputs[input]);
     check_shape(signature, input, sizes, "the shape asked for");
     std::vector<Dimension> shape =
         signature.inputs[input].shape.value_or(std::vector<Dimension>(sizes.size()));

@@ -157,8 +157,9 @@ TEST(InputShapes, TheOnlyInputNeedsNoNameAndNoDeclaredRank) {
 
 TEST(InputShapes, AFreeDimensionIsRefusedWithTheOptionToGive) {
   EXPECT_EQ(refusal({}),
-            "input 'x' has the free dimension 'batch'. Give it a value or a range: --dim batch=1");
-  EXPECT_TRUE(refusal(batches).ends_with("--shape x:1x3x1"));
+            "input 'x' has the free dimension 'batch'; input 'x' has a free dimension at axis 2. "
+            "Give each a value or a range: --dim batch=1 --shape x:1x3x1");
+  EXPECT_TRUE(refusal(batches).ends_with("Give it a value or a range: --shape x:1..8x3x1"));
   EXPECT_TRUE(refusal({}, {{"x"}}).starts_with("the file gives no shape for input 'x'"));
 }
 

@@ -118,11 +118,14 @@ def test_placeholder_names_do_not_make_dimensions_equal():
     assert_matches(strop.compile(model, shapes={"x": (1, 3, 4)}), model, inputs)
 
 
-def test_ranges_that_need_not_be_equal_are_refused_with_a_remedy():
+def test_ranges_that_need_not_be_equal_are_compared_in_the_run():
     inputs = {"x": noise(2, 4), "z": noise(2, 4)}
     model = make_model([make_node("Add", ["x", "z"], ["y"])], inputs, shapes=dict.fromkeys(inputs, (None, 4)))
-    with pytest.raises(strop.UnsupportedError, match="fixed sizes, or one name"):
-        strop.compile(model, shapes=dict.fromkeys(inputs, (strop.Range(1, 9), 4)))
+    compiled = strop.compile(model, shapes=dict.fromkeys(inputs, (strop.Range(1, 9), 4)))
+    with pytest.raises(strop.InputError, match="2 does not broadcast to 3"):
+        compiled.run({"x": noise(2, 4), "z": noise(3, 4)})
+    assert_matches(compiled, model, inputs)
+    assert_matches(compiled, model, {"x": noise(1, 4), "z": noise(3, 4)})
 
 
 def test_any_name_is_kept_as_it_is_written(tmp_path):

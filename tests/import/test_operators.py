@@ -168,9 +168,6 @@ def test_gemm_takes_any_rank_since_opset_29():
 @pytest.mark.parametrize(
     ("unsupported", "reason"),
     [
-        (case("Pad", X, ints(0, 0, 1, 0, 0, 1), mode="reflect"), "mode 'reflect'"),
-        (case("Reshape", X, ints(6, 4), given=2), "'shape' is known only when the model runs"),
-        (case("Gather", X, ints(1), given=2), "'indices' is known only when the model runs"),
         (case("MaxPool", IMAGE, kernel_shape=[2, 2], outputs=2), "output 1"),
         (case("Dropout", X, np.float32(0.3), np.bool_(True)), "training mode"),
         (case("Cast", X, to=TensorProto.STRING), "STRING"),

@@ -55,23 +55,22 @@ Values Node::inputs() {
   return values;
 }
 
-std::vector<Index> Node::sizes(size_t position, std::string_view role) {
-  const ValueId value = input(position);
-  if (is_float(dtype(value)))
-    refuse(Fault::model, "its '{}' must be integers, but is {}", role, builder().type(value));
-  SizeValues::Elements elements = translation_.sizes.elements(value);
-  if (!elements) {
-    refuse(Fault::unsupported,
-           "its '{}' is known only when the model runs, but must follow from constants and shapes", role);
-  }
-  return std::move(*elements);
+std::vector<Index> Node::sizes(size_t position, std::string_view role, const SizeLimit& limit,
+                               int64_t scale) {
+  return size_values().bind(builder(), input(position), role, {limit}, scale);
+}
+
+ValueId Node::size_value(const Index& size) {
+  return map({}, [&](const Scalars&) { return graph::size_value(size, DType::i64); });
 }
 
 std::optional<Integers> Node::constant_integers(size_t position, std::string_view role) {
-  if (!optional_input(position)) return std::nullopt;
-  const std::vector<Index> elements = sizes(position, role);
-  if (!is_static(elements)) refuse_variable(role);
-  return to_extents(elements);
+  const std::optional<ValueId> value = optional_input(position);
+  if (!value) return std::nullopt;
+  check_integers(builder().type(*value), role);
+  const SizeValues::Elements elements = size_values().elements(*value);
+  if (!elements || !is_static(*elements)) refuse_variable(role);
+  return to_extents(*elements);
 }
 
 std::optional<double> Node::single_number(ValueId value) {

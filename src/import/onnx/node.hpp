@@ -94,11 +94,18 @@ class Node {
   /// All of them, for an operator that takes one or more.
   Values inputs();
 
-  /// An input of integers that may depend on shapes. `role` names it in a refusal.
-  std::vector<Index> sizes(size_t position, std::string_view role);
+  /// An input of integers that may depend on shapes, or on data: see `SizeValues::bind`. `role` names it in a
+  /// refusal and in a new symbol.
+  std::vector<Index> sizes(size_t position, std::string_view role, const SizeLimit& limit = {},
+                           int64_t scale = 1);
+  [[nodiscard]] SizeValues& size_values() const { return translation_.sizes; }
+  /// A size as an i64 scalar.
+  ValueId size_value(const Index& size);
   /// An input that must be constant; nothing where it is absent.
   std::optional<Integers> constant_integers(size_t position, std::string_view role);
   std::optional<double> constant_number(size_t position, std::string_view role);
+  /// Of a constant with one element that a double holds exactly.
+  std::optional<double> single_number(ValueId value);
   [[nodiscard]] bool is_constant(ValueId value) const { return translation_.known.is_known(value); }
 
   std::optional<int64_t> integer(std::string_view name);
@@ -123,7 +130,6 @@ class Node {
 
  private:
   const Attribute* attribute(std::string_view name, Attribute::Type type);
-  std::optional<double> single_number(ValueId value);
 
   Translation& translation_;
   const Scope& scope_;

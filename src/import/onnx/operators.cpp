@@ -16,6 +16,7 @@ const std::map<std::string_view, Operator>& table() {
              control_operators,
              einsum_operators,
              elementwise_operators,
+             gathering_operators,
              logic_operators,
              matrix_operators,
              normalization_operators,

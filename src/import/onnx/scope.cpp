@@ -11,9 +11,11 @@ namespace strop::import::onnx {
 namespace {
 
 // Generated code trusts its shapes: a part with a negative size would let another read beyond its input.
-void check_sizes(const Shape& shape, std::set<Index, IndexOrder>& checked) {
+// The builder has seen to those that depend on data.
+void check_sizes(const Shape& shape, Translation& translation) {
   for (const Index& size : shape) {
-    if (!checked.insert(size).second || is_never_negative(size)) continue;
+    if (!translation.checked_sizes.insert(size).second) continue;
+    if (translation.builder.depends_on_data(size) || is_never_negative(size)) continue;
     refuse(Fault::input, "its result has the size {}, which can be negative. Narrow the range of {}", size,
            join(leaves(size), " or "));
   }
@@ -142,8 +144,8 @@ void Scope::run_node(const NodeProto& proto) {
     if (proto.outputs[i].empty()) continue;
     if (i >= results.size())
       refuse(Fault::unsupported, "output {} ('{}') is not supported", i, proto.outputs[i]);
-    check_sizes(translation_.builder.shape(results[i]), translation_.checked_sizes);
-    define(proto.outputs[i], results[i]);
+    check_sizes(translation_.builder.shape(results[i]), translation_);
+    define(proto.outputs[i], translation_.sizes.simplified(translation_.builder, results[i]));
   }
 }
 

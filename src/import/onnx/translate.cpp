@@ -25,7 +25,7 @@ std::map<std::string, Interval> take_bound_sizes(ShapeRequest& request, const Ou
     const auto& [name, range] = entry;
     if (declares(outline.model.graph.inputs, name)) return false;
     if (declares(outline.dropped_inputs, name)) return true;
-    if (name.find('.') == std::string::npos) return false;
+    if (!may_name_a_data_size(name)) return false;
     if (range.min > range.max)
       refuse(Fault::input, "the range of '{}' must have its smaller end first", name);
     return bound.insert(entry).second;

@@ -75,7 +75,9 @@ Values top_k(Node& node) {
   const size_t rank = node.shape(input).size();
   const size_t axis = axis_in(node.integer("axis").value_or(-1), rank);
   const Index count =
-      node.opset() < 10 ? required(node.integer("k"), "k") : single_size(node.sizes(1, "K"), "K");
+      node.opset() < 10
+          ? required(node.integer("k"), "k")
+          : single_size(node.sizes(1, "K", {.most = node.shape(input)[axis].bounds().max}), "K");
   const bool largest = node.integer("largest").value_or(1) != 0;
   node.ignore("sorted");
   const ValueId order =
