@@ -104,12 +104,13 @@ def test_a_split_needs_a_last_part_at_every_size():
         strop.compile(model, dims={"n": strop.Range(5, 40)}, cache=False)
 
 
-def test_a_window_must_fit_the_whole_range():
+def test_a_window_that_does_not_fit_ends_the_run():
     node = make_node("MaxPool", ["x"], ["y"], kernel_shape=[3], strides=[2])
     model = make_model([node], {"x": noise(1, 2, 5)}, shapes={"x": [1, 2, "width"]})
-    with pytest.raises(strop.InputError, match="Narrow the range of width"):
-        strop.compile(model, dims={"width": strop.Range(2, 9)})
-    assert_matches(strop.compile(model, dims={"width": strop.Range(3, 9)}), model, {"x": noise(1, 2, 3)})
+    compiled = strop.compile(model, dims={"width": strop.Range(2, 9)})
+    with pytest.raises(strop.Error, match="spans 3 does not fit an axis of 2"):
+        compiled(noise(1, 2, 2))
+    assert_matches(compiled, model, {"x": noise(1, 2, 3)})
 
 
 def test_placeholder_names_do_not_make_dimensions_equal():

@@ -168,7 +168,7 @@ def test_gemm_takes_any_rank_since_opset_29():
 @pytest.mark.parametrize(
     ("unsupported", "reason"),
     [
-        (case("MaxPool", IMAGE, kernel_shape=[2, 2], outputs=2), "output 1"),
+        (case("Relu", X, outputs=2), "output 1"),
         (case("Dropout", X, np.float32(0.3), np.bool_(True)), "training mode"),
         (case("Cast", X, to=TensorProto.STRING), "STRING"),
         (case("Relu", X, slope=2.0), "attribute 'slope'"),

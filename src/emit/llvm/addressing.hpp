@@ -2,6 +2,8 @@
 
 #include <llvm/IR/IRBuilder.h>
 
+#include <algorithm>
+#include <cstdint>
 #include <map>
 #include <vector>
 
@@ -134,9 +136,8 @@ class Addressing {
   llvm::Value* combine(const Index::Atom& atom, llvm::Value* x, llvm::Value* y) {
     switch (atom.kind) {
       case Index::Kind::product: return b_.CreateMul(x, y);
-      case Index::Kind::quotient: return floor_divide(x, y, atom.operands[0].bounds());
-      case Index::Kind::remainder:
-        return b_.CreateSub(x, b_.CreateMul(floor_divide(x, y, atom.operands[0].bounds()), y));
+      case Index::Kind::quotient: return floor_divide(x, y, atom);
+      case Index::Kind::remainder: return b_.CreateSub(x, b_.CreateMul(floor_divide(x, y, atom), y));
       case Index::Kind::min: return b_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, x, y);
       case Index::Kind::max: return b_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, x, y);
       case Index::Kind::symbol:
@@ -146,10 +147,20 @@ class Addressing {
   }
 
   // For x < 0, x / y rounded down is ~(~x / y).
-  llvm::Value* floor_divide(llvm::Value* x, llvm::Value* y, Interval bounds) {
-    if (bounds.min >= 0) return b_.CreateUDiv(x, y);
+  llvm::Value* floor_divide(llvm::Value* x, llvm::Value* y, const Index::Atom& atom) {
+    const Interval bounds = atom.operands[0].bounds();
+    // Many processors divide 32 bits several times as fast as 64.
+    const bool is_narrow =
+        !atom.operands[1].is_constant() &&
+        std::max({-bounds.min, bounds.max, atom.operands[1].bounds().max}) <= int64_t{UINT32_MAX};
+    const auto divide = [&](llvm::Value* natural) {
+      llvm::Type* type = is_narrow ? b_.getInt32Ty() : b_.getInt64Ty();
+      llvm::Value* dividend = b_.CreateTrunc(natural, type);
+      return b_.CreateZExt(b_.CreateUDiv(dividend, b_.CreateTrunc(y, type)), b_.getInt64Ty());
+    };
+    if (bounds.min >= 0) return divide(x);
     llvm::Value* sign = b_.CreateAShr(x, 63);
-    return b_.CreateXor(b_.CreateUDiv(b_.CreateXor(x, sign), y), sign);
+    return b_.CreateXor(divide(b_.CreateXor(x, sign)), sign);
   }
 
   llvm::IRBuilder<>& b_;

@@ -79,7 +79,11 @@ class Contraction {
     const Shape pixels = spatial_part(problem_.type.shape);
     const Index line = element_count(Shape(pixels.begin() + 1, pixels.end()));
     const int64_t shortest_line = std::max<int64_t>(line.bounds().min, 1);
-    const Index most_lines = min(pixels[0], ceil_divide(tiling_.most_rows_in_block() - 1, shortest_line) + 1);
+    // Short lines come with small blocks: a block has its share of the lines, and at most two tiles more.
+    const int64_t shared_lines = ceil_divide(planned(pixels[0]), blocking_.row_blocks) +
+                                 ceil_divide(int64_t{2} * blocking_.tile.rows, shortest_line);
+    const Index most_lines = min(
+        pixels[0], std::min(shared_lines, ceil_divide(tiling_.most_rows_in_block() - 1, shortest_line)) + 1);
     const Index first_line = rows.begin / line;
 
     Shape room{1, right_.type.shape[1]};

@@ -68,6 +68,9 @@ Graph fold_constants(const Graph& graph) {
   std::vector<Folding> foldings;
   for (ValueId value = 0; value < graph.nodes.size(); ++value) {
     foldings.push_back(known.is_known(value) ? folding_of(graph, value, users[value], foldings) : Folding{});
+    // Filters are packed, and so stored in full, in any case.
+    if (graph[value].as<Convolution>() != nullptr && known.is_known(graph[value].inputs[1]))
+      foldings[graph[value].inputs[1]].folds = true;
   }
 
   // Only the constants that something reads afterwards are computed. Each one that is folded away hands its

@@ -20,12 +20,15 @@ bool same_layout(const Shape& shape, AxisOrder a, AxisOrder b) {
 }
 
 // Each axis of the result takes the place of the input axis that it moves along. Broadcast axes go outermost.
+// Of those that end in the same input axis, as in a pixel shuffle, one that also moves along an outer axis is
+// outer.
 AxisOrder order_through(const Coordinates& source, const Shape& shape, const AxisOrder& input_order) {
   const Coordinates axes = axis_variables(shape);
-  std::vector<size_t> place(shape.size(), 0);
+  std::vector<std::pair<size_t, size_t>> place(shape.size());  // the innermost and the outermost
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     for (size_t position = 0; position < input_order.size(); ++position) {
-      if (depends_on(source[input_order[position]], axes[axis])) place[axis] = position + 1;
+      if (!depends_on(source[input_order[position]], axes[axis])) continue;
+      place[axis] = {position + 1, place[axis].first == 0 ? position : place[axis].second};
     }
   }
   AxisOrder order = row_major(shape.size());

@@ -1,27 +1,16 @@
-// Convolution and pooling.
+// The geometry of windows, convolution and its transpose.
+#include "import/onnx/operators/window.hpp"
+
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
+#include "base/arithmetic.hpp"
 #include "import/onnx/operators.hpp"
 #include "import/size_values.hpp"
 
 namespace strop::import::onnx {
 namespace {
-
-using graph::Reduction;
-
-struct Geometry {
-  graph::Window window;
-  Shape input;   ///< spatial axes only
-  Shape after;   ///< the padding after the last element
-  Shape result;  ///< spatial axes only
-};
-
-Shape spatial_shape(Node& node, ValueId value) {
-  const Shape shape = node.shape(value);
-  if (shape.size() < 3) refuse(Fault::model, "expected 3 or more axes, but found the shape {}", shape);
-  return {shape.begin() + 2, shape.end()};
-}
 
 Integers checked(Integers values, std::string_view name, size_t count, int64_t least) {
   // Small enough that no product of two overflows.
@@ -34,130 +23,255 @@ Integers checked(Integers values, std::string_view name, size_t count, int64_t l
   return values;
 }
 
-// An absent list is all `least`.
-Integers list_attribute(Node& node, std::string_view name, size_t count, int64_t least) {
-  return checked(node.integers(name).value_or(Integers(count, least)), name, count, least);
+enum class AutoPad : uint8_t { none, valid, same_upper, same_lower };
+
+AutoPad auto_pad_of(Node& node) {
+  const std::string_view mode = node.text("auto_pad").value_or("NOTSET");
+  if (mode == "VALID") return AutoPad::valid;
+  if (mode == "SAME_UPPER") return AutoPad::same_upper;
+  if (mode == "SAME_LOWER") return AutoPad::same_lower;
+  if (mode != "NOTSET" && !mode.empty()) refuse(Fault::model, "auto_pad cannot be '{}'", mode);
+  return AutoPad::none;
 }
 
-int64_t span_of(const graph::WindowAxis& axis) { return (axis.size - 1) * axis.dilation + 1; }
+bool keeps_size(AutoPad mode) { return mode == AutoPad::same_upper || mode == AutoPad::same_lower; }
 
-Index position_count(const graph::WindowAxis& axis, const Index& extent, const Index& after, bool rounds_up) {
+Index padding_before(const Index& total, AutoPad mode) {
+  return (mode == AutoPad::same_upper ? total : total + 1) / 2;
+}
+
+// With the padding that 'pads' gives, and no result yet.
+Geometry explicit_geometry(Node& node, const Shape& input, const Integers& kernel, AutoPad mode) {
+  const size_t rank = input.size();
+  const Integers sizes = checked(kernel, "kernel_shape", rank, 1);
+  const Integers strides = list_attribute(node, "strides", rank, 1);
+  const Integers dilations = list_attribute(node, "dilations", rank, 1);
+  Integers pads = list_attribute(node, "pads", 2 * rank, 0);
+  if (mode != AutoPad::none) std::ranges::fill(pads, 0);
+  Geometry geometry{.input = input};
+  for (size_t i = 0; i < rank; ++i) {
+    geometry.window.push_back({sizes[i], strides[i], dilations[i], pads[i]});
+    geometry.after.emplace_back(pads[rank + i]);
+  }
+  return geometry;
+}
+
+Index position_count(Node& node, const graph::WindowAxis& axis, const Index& extent, const Index& after,
+                     bool rounds_up) {
   const Index room = axis.padding + extent + after - span_of(axis);
   // Rounding up adds no window that begins in the padding at the end.
   const Index last = rounds_up
                          ? min(ceil_divide(room, axis.stride), (axis.padding + extent - 1) / axis.stride)
                          : room / axis.stride;
-  if (last.bounds().max < 0) {
-    refuse(Fault::model, "a window that spans {} does not fit an axis of {} with padding of {}",
-           span_of(axis), extent, axis.padding + after);
-  }
-  if (!is_never_negative(last)) {
-    refuse(
-        Fault::input,
-        "a window that spans {} does not always fit an axis of {} with padding of {}. Narrow the range of {}",
-        span_of(axis), extent, axis.padding + after, join(leaves(extent), " and "));
-  }
-  return last + 1;
+  if (is_never_negative(last)) return last + 1;
+  node.builder().require(last,
+                         {{format("a window that spans {} does not fit an axis of ", span_of(axis)),
+                           format(" with padding of {}", axis.padding + after)}},
+                         {extent});
+  return max(last, 0) + 1;
 }
 
-Geometry geometry_of(Node& node, const Integers& kernel, bool rounds_up) {
-  Geometry geometry{.input = spatial_shape(node, node.input(0))};
-  const size_t rank = geometry.input.size();
-  const Integers sizes = checked(kernel, "kernel_shape", rank, 1);
-  const Integers strides = list_attribute(node, "strides", rank, 1);
-  const Integers dilations = list_attribute(node, "dilations", rank, 1);
-  const Integers pads = list_attribute(node, "pads", 2 * rank, 0);
-  const std::string_view mode = node.text("auto_pad").value_or("NOTSET");
-  const bool is_same = mode == "SAME_UPPER" || mode == "SAME_LOWER";
-  if (!is_same && mode != "NOTSET" && mode != "VALID") refuse(Fault::model, "auto_pad cannot be '{}'", mode);
+Values conv(Node& node) {
+  return {add_bias(node, convolve(node, node.input(0), node.input(1)), node.optional_input(2))};
+}
+
+Geometry transposed_geometry(Node& node, const Shape& input, const Integers& kernel) {
+  const size_t rank = input.size();
+  const AutoPad mode = auto_pad_of(node);
+  Geometry geometry = explicit_geometry(node, input, kernel, mode);
+  const Integers extra = list_attribute(node, "output_padding", rank, 0);
+  Integers wanted = node.integers("output_shape").value_or(Integers{});
+  // Some exporters include the batch and the channels.
+  if (wanted.size() == rank + 2) wanted.erase(wanted.begin(), wanted.begin() + 2);
+  if (!wanted.empty()) wanted = checked(wanted, "output_shape", rank, 0);
 
   for (size_t i = 0; i < rank; ++i) {
-    const Index& extent = geometry.input[i];
-    graph::WindowAxis axis{sizes[i], strides[i], dilations[i], mode == "NOTSET" ? pads[i] : 0};
-    Index after = mode == "NOTSET" ? pads[rank + i] : 0;
-    if (is_same) {
-      const Index total = max(span_of(axis) - 1 - (extent - 1) % axis.stride, 0);
-      axis.padding = (mode == "SAME_LOWER" ? total + 1 : total) / 2;
-      after = total - axis.padding;
+    graph::WindowAxis& axis = geometry.window[i];
+    const Index full = (input[i] - 1) * axis.stride + span_of(axis) + extra[i];
+    Index size = full - axis.padding - geometry.after[i];
+    if (!wanted.empty() || keeps_size(mode)) {
+      size = wanted.empty() ? input[i] * axis.stride : wanted[i];
+      axis.padding = padding_before(keeps_size(mode) ? full - size : max(full - size, 0), mode);
     }
-    geometry.result.push_back(is_same ? ceil_divide(extent, axis.stride)
-                                      : position_count(axis, extent, after, rounds_up));
-    geometry.window.push_back(axis);
-    geometry.after.push_back(after);
+    node.builder().require(size, {{"the padding leaves a result of the size ", ""}}, {size});
+    geometry.result.push_back(max(size, 0));
   }
   return geometry;
 }
 
-Geometry pool_geometry(Node& node) {
-  const Integers kernel = required(node.integers("kernel_shape"), "kernel_shape");
-  return geometry_of(node, kernel, node.integer("ceil_mode").value_or(0) != 0);
-}
+// One axis of a transposed convolution. Tap `j × period + phase` carries input `i` to the position
+// `(i + j × spacing) × stride + phase × dilation − padding`. So the taps of one phase make an ordinary
+// convolution of unit stride, and the phases' results interleave.
+struct Phases {
+  Phases(graph::WindowAxis transposed, const Index& result)
+      : axis(std::move(transposed)),
+        common(std::gcd(axis.stride, axis.dilation)),
+        period(axis.stride / common),
+        spacing(axis.dilation / common),
+        count(std::min(period, axis.size)),
+        taps(ceil_divide(axis.size, period)),
+        first(ceil_divide(axis.padding - (count - 1) * axis.dilation, axis.stride)),
+        positions(max((axis.padding + result - 1) / axis.stride - first + 1, 1)) {
+    while ((inverse * spacing - 1) % period != 0) ++inverse;
+  }
 
-Values conv(Node& node) {
+  [[nodiscard]] graph::WindowAxis window() const { return {taps, 1, spacing, (taps - 1) * spacing - first}; }
+  [[nodiscard]] bool leaves_gaps() const { return count < axis.stride; }
+
+  // It is `count` or more in a gap, which no tap reaches.
+  [[nodiscard]] Index phase_at(const Index& at) const {
+    return (at + axis.padding) / common * inverse % period + (at + axis.padding) % common * count;
+  }
+  [[nodiscard]] Index position_at(const Index& at) const {
+    return (at + axis.padding - (spacing == 1 ? 0 : phase_at(at) * axis.dilation)) / axis.stride - first;
+  }
+
+  graph::WindowAxis axis;
+  int64_t common;
+  int64_t period;
+  int64_t spacing;
+  int64_t count;
+  int64_t taps;
+  Index first;  // of the convolution's positions that the result needs
+  Index positions;
+  int64_t inverse = 1;  // of the spacing, modulo the period
+};
+
+Values conv_transpose(Node& node) {
   graph::Builder& builder = node.builder();
   const ValueId filters = node.input(1);
-  const Shape kernel = spatial_shape(node, filters);
-  if (!is_static(kernel))
-    refuse(Fault::unsupported, "the filters must have a fixed size, but have {}", kernel);
   const Geometry geometry =
-      geometry_of(node, node.integers("kernel_shape").value_or(to_extents(kernel)), false);
-  const ValueId result = builder.convolution(node.input(0), filters, geometry.window,
-                                             node.integer("group").value_or(1), geometry.result);
+      transposed_geometry(node, spatial_shape(node, node.input(0)), kernel_of(node, filters));
+  const Index batch = node.shape(node.input(0))[0];
+  const Index channels = node.shape(filters)[0];
+  const Index members = node.shape(filters)[1];
+  const int64_t groups = node.integer("group").value_or(1);
+  if (groups < 1 || channels % groups != 0)
+    refuse(Fault::model, "{} channels cannot form {} groups", channels, groups);
+  ValueId input = builder.with_shape(node.input(0), joined({batch, channels}, geometry.input),
+                                     "the channels of the input and of the filters");
 
-  const std::optional<ValueId> bias = node.optional_input(2);
-  if (!bias) return {result};
-  Shape per_filter(kernel.size() + 2, 1);
-  per_filter[1] = node.shape(filters)[0];
-  if (node.shape(*bias) != Shape{per_filter[1]}) {
-    refuse(Fault::model, "the bias must have one value for each of {} filters, but has the shape {}",
-           per_filter[1], node.shape(*bias));
+  std::vector<Phases> axes;
+  graph::Window window;
+  Shape phases;
+  Shape taps;
+  Shape positions;
+  for (size_t i = 0; i < geometry.window.size(); ++i) {
+    const Phases& axis = axes.emplace_back(geometry.window[i], geometry.result[i]);
+    window.push_back(axis.window());
+    phases.emplace_back(axis.count);
+    taps.emplace_back(axis.taps);
+    positions.push_back(axis.positions);
   }
-  return {
-      node.map({result, builder.reshape(*bias, per_filter)}, [](const Scalars& x) { return x[0] + x[1]; })};
-}
 
-Values max_pool(Node& node) {
-  node.ignore("storage_order");  // of the indices, an output that is refused
-  const Geometry geometry = pool_geometry(node);
-  return {node.builder().window_reduce(node.input(0), Reduction::max, geometry.window, geometry.result)};
-}
-
-// How many taps of each window count towards its average.
-ValueId tap_counts(Node& node, const Geometry& geometry, bool counts_padding, DType dtype) {
-  graph::Window window = geometry.window;
-  Shape counted{1, 1};
-  bool all_count = true;
-  Index taps = 1;
-  for (size_t i = 0; i < window.size(); ++i) {
-    graph::WindowAxis& axis = window[i];
-    counted.push_back(geometry.input[i]);
-    if (counts_padding) counted.back() += std::exchange(axis.padding, 0) + geometry.after[i];
-    const Index reach = (geometry.result[i] - 1) * axis.stride + span_of(axis);
-    all_count = all_count && axis.padding == 0 && always_at_most(reach, counted.back());
-    taps *= axis.size;
-  }
-  const auto scalar = [&](const Index& value) {
-    return node.map({}, [&](const Scalars&) { return graph::size_value(value, dtype); });
+  // The new filters are [outer groups, phases..., inner ones]. A depthwise convolution stays one if each
+  // phase reads its own copy of the channels.
+  const bool is_depthwise = groups > 1 && channels == groups && members == 1;
+  const Index inner = is_depthwise ? groups : members;
+  const Shape order = joined(joined({is_depthwise ? 1 : groups}, phases), {inner});
+  const Index count = element_count(order);
+  const auto source_of_filter = [&](const Coordinates& at) {
+    const Coordinates filter = unflatten(at[0], order);
+    Coordinates from{filter[0] * (channels / groups) + at[1], filter.back()};
+    if (is_depthwise) from = {filter.back(), 0};
+    for (size_t i = 0; i < axes.size(); ++i)
+      from.push_back((axes[i].taps - 1 - at[i + 2]) * axes[i].period + filter[i + 1]);
+    return from;
   };
-  if (all_count) return scalar(taps);
-  graph::Builder& builder = node.builder();
-  return builder.window_reduce(builder.broadcast(scalar(1), counted), Reduction::sum, window,
-                               geometry.result);
-}
+  const ValueId weights =
+      builder.reindex(filters, joined({count, channels / groups}, taps), source_of_filter, 0.0);
+  if (is_depthwise) {
+    input = builder.reindex(input, joined({batch, count}, geometry.input), [&](Coordinates at) {
+      at[1] = at[1] % groups;
+      return at;
+    });
+  }
+  const ValueId apart = builder.reshape(
+      builder.convolution(input, weights, window, is_depthwise ? count.value() : groups, positions),
+      joined(joined({batch}, order), positions));
 
-Values average_pool(Node& node) {
-  const ValueId input = node.input(0);
-  const Geometry geometry = pool_geometry(node);
-  const bool counts_padding = node.integer("count_include_pad").value_or(0) != 0;
-  const ValueId counts = tap_counts(node, geometry, counts_padding, node.dtype(input));
-  const ValueId sums = node.builder().window_reduce(input, Reduction::sum, geometry.window, geometry.result);
-  return {node.map({sums, counts}, [](const Scalars& x) { return x[0] / x[1]; })};
+  const auto source_of_result = [&](const Coordinates& at) {
+    Coordinates from{at[0], at[1] / inner};
+    for (size_t i = 0; i < axes.size(); ++i) from.push_back(axes[i].phase_at(at[i + 2]));
+    from.push_back(at[1] % inner);
+    for (size_t i = 0; i < axes.size(); ++i) from.push_back(axes[i].position_at(at[i + 2]));
+    return from;
+  };
+  const ValueId result =
+      builder.reindex(apart, joined({batch, members * groups}, geometry.result), source_of_result,
+                      std::ranges::any_of(axes, &Phases::leaves_gaps) ? std::optional(0.0) : std::nullopt);
+  return {add_bias(node, result, node.optional_input(2))};
 }
 
 }  // namespace
 
-std::vector<Operator> window_operators() {
-  return {{"AveragePool", average_pool}, {"Conv", conv}, {"MaxPool", max_pool}};
+Shape spatial_shape(Node& node, ValueId value) {
+  const Shape shape = node.shape(value);
+  if (shape.size() < 3) refuse(Fault::model, "expected 3 or more axes, but found the shape {}", shape);
+  return {shape.begin() + 2, shape.end()};
 }
+
+Integers list_attribute(Node& node, std::string_view name, size_t count, int64_t least) {
+  return checked(node.integers(name).value_or(Integers(count, least)), name, count, least);
+}
+
+Geometry geometry_of(Node& node, const Shape& input, const Integers& kernel, bool rounds_up) {
+  const AutoPad mode = auto_pad_of(node);
+  Geometry geometry = explicit_geometry(node, input, kernel, mode);
+  for (size_t i = 0; i < input.size(); ++i) {
+    graph::WindowAxis& axis = geometry.window[i];
+    if (keeps_size(mode)) {
+      const Index total = max(span_of(axis) - 1 - (input[i] - 1) % axis.stride, 0);
+      axis.padding = padding_before(total, mode);
+      geometry.after[i] = total - axis.padding;
+      geometry.result.push_back(ceil_divide(input[i], axis.stride));
+    } else {
+      // With auto_pad, the specification's sizes are the same for either rounding.
+      geometry.result.push_back(
+          position_count(node, axis, input[i], geometry.after[i], rounds_up && mode == AutoPad::none));
+    }
+  }
+  return geometry;
+}
+
+Integers kernel_of(Node& node, ValueId filters) {
+  const Shape kernel = spatial_shape(node, filters);
+  if (!is_static(node.shape(filters)))
+    refuse(Fault::unsupported, "the filters must have a fixed shape, but have {}", node.shape(filters));
+  if (const std::optional<Integers> given = node.integers("kernel_shape");
+      given && to_shape(*given) != kernel)
+    refuse(Fault::model, "'kernel_shape' is [{}], but the filters have {}", join(*given, ", "), kernel);
+  return to_extents(kernel);
+}
+
+ValueId convolve(Node& node, ValueId input, ValueId filters) {
+  const Geometry geometry = geometry_of(node, spatial_shape(node, input), kernel_of(node, filters));
+  return node.builder().convolution(input, filters, geometry.window, node.integer("group").value_or(1),
+                                    geometry.result);
+}
+
+ValueId add_bias(Node& node, ValueId result, std::optional<ValueId> bias) {
+  if (!bias) return result;
+  Shape per_filter(node.shape(result).size(), 1);
+  per_filter[1] = node.shape(result)[1];
+  if (node.shape(*bias) != Shape{per_filter[1]}) {
+    refuse(Fault::model, "the bias must have one value for each of {} filters, but has the shape {}",
+           per_filter[1], node.shape(*bias));
+  }
+  return node.map({result, node.builder().reshape(*bias, per_filter)},
+                  [](const Scalars& x) { return x[0] + x[1]; });
+}
+
+void require_not_negative(Node& node, ValueId indices) {
+  graph::Builder& builder = node.builder();
+  constexpr int64_t lowest_told = -(int64_t{1} << 30U);
+  const ValueId least =
+      builder.reduce(indices, graph::Reduction::min, axes_between(0, node.shape(indices).size()));
+  const ValueId told = node.map({least}, [](const Scalars& x) { return graph::clamp(x[0], lowest_told, 0); });
+  const Index index = builder.bind_size(told, "least_index", {lowest_told, 0});
+  builder.require(index, {{"the index ", " is negative"}}, {index});
+}
+
+std::vector<Operator> window_operators() { return {{"Conv", conv}, {"ConvTranspose", conv_transpose}}; }
 
 }  // namespace strop::import::onnx

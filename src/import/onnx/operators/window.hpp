@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "import/onnx/node.hpp"
+
+// The attributes that place a window over [batch, channels, spatial...], for all the operators that have one.
+namespace strop::import::onnx {
+
+struct Geometry {
+  graph::Window window;
+  Shape input;   ///< spatial axes only
+  Shape after;   ///< the padding after the last element
+  Shape result;  ///< spatial axes only
+};
+
+/// Refuses a value that has no spatial axis.
+Shape spatial_shape(Node& node, ValueId value);
+inline int64_t span_of(const graph::WindowAxis& axis) { return (axis.size - 1) * axis.dilation + 1; }
+
+/// An attribute of `count` numbers, none below `least`. An absent one is all `least`.
+Integers list_attribute(Node& node, std::string_view name, size_t count, int64_t least);
+/// Reads strides, dilations, pads and auto_pad.
+Geometry geometry_of(Node& node, const Shape& input, const Integers& kernel, bool rounds_up = false);
+/// The filters' spatial size, which kernel_shape may repeat.
+Integers kernel_of(Node& node, ValueId filters);
+
+/// Conv without its bias: reads all of its attributes.
+ValueId convolve(Node& node, ValueId input, ValueId filters);
+ValueId add_bias(Node& node, ValueId result, std::optional<ValueId> bias);
+
+/// `front`, and then `back`.
+inline Shape joined(Shape front, const Shape& back) {
+  front.insert(front.end(), back.begin(), back.end());
+  return front;
+}
+
+/// Ends the run if one of these i64 indices is negative, where a lookup would count it from the end.
+void require_not_negative(Node& node, ValueId indices);
+
+}  // namespace strop::import::onnx
