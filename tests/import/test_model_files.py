@@ -138,11 +138,11 @@ def test_a_file_that_is_no_model(tmp_path, contents, expected):
 
 def test_unsupported_operators_are_listed_at_once():
     nodes = [
-        make_node("Det", ["x"], ["a"]),
-        make_node("Det", ["a"], ["b"]),
+        make_node("StringSplit", ["x"], ["a"]),
+        make_node("StringSplit", ["a"], ["b"]),
         make_node("Relu", ["b"], ["y"], domain="com.example"),
     ]
-    assert "Det (2 nodes), com.example.Relu (1 node)" in refusal(
+    assert "StringSplit (2 nodes), com.example.Relu (1 node)" in refusal(
         make_model(nodes, INPUTS), strop.UnsupportedError
     )
 

@@ -24,6 +24,7 @@ std::vector<Operator> attention_operators();
 std::vector<Operator> control_operators();
 std::vector<Operator> einsum_operators();
 std::vector<Operator> elementwise_operators();
+std::vector<Operator> fused_activation_operators();
 std::vector<Operator> gathering_operators();
 std::vector<Operator> logic_operators();
 std::vector<Operator> matrix_operators();

@@ -1,4 +1,5 @@
 // Products and determinants of matrices.
+#include "import/onnx/bodies.hpp"
 #include "import/onnx/operators.hpp"
 #include "import/onnx/operators/operands.hpp"
 
@@ -93,10 +94,56 @@ Values grouped_matmul(Node& node) {
   return {combine(node, ScalarOp::add, result, chosen)};
 }
 
+// One step of Gaussian elimination on [count, size, size]. Of the rows from `step` on, the one that is
+// largest in that column comes first, and is subtracted from the others. The rows before it are never read
+// again.
+Values eliminate(Node& node, const Index& step, ValueId matrices, ValueId determinants) {
+  graph::Builder& builder = node.builder();
+  const Scalar here = graph::size_value(step, DType::i64);
+  const ValueId rows = builder.positions(node.shape(matrices), 1);
+  const auto column_of = [&](ValueId value) { return builder.slice(value, 2, {step, 1}); };
+  const ValueId magnitudes = builder.map({rows, column_of(matrices)}, [&](const Scalars& x) {
+    return select(less(x[0], here), graph::literal(-1, x[1].dtype), graph::apply(ScalarOp::abs, {x[1]}));
+  });
+  const ValueId best = position_of_extreme(node, magnitudes, graph::Reduction::max, 1, false);
+  const ValueId order = builder.map({rows, best}, [&](const Scalars& x) {
+    return select(equal(x[0], here), x[1], select(equal(x[0], x[1]), here, x[0]));
+  });
+  const ValueId swapped = builder.take_along(matrices, builder.broadcast(order, node.shape(matrices)), 1);
+  const ValueId first = builder.slice(swapped, 1, {step, 1});
+  const ValueId pivots = column_of(first);
+  const ValueId ratios = builder.map({column_of(swapped), pivots}, [](const Scalars& x) {
+    return select(equal(x[1], graph::literal(0, x[1].dtype)), x[1], x[0] / x[1]);
+  });
+  return {builder.map({swapped, ratios, first}, [](const Scalars& x) { return x[0] - x[1] * x[2]; }),
+          builder.map({determinants, pivots, best}, [&](const Scalars& x) {
+            return x[0] * graph::cast(select(equal(x[2], here), x[1], -x[1]), DType::f64);
+          })};
+}
+
+Values determinant(Node& node) {
+  graph::Builder& builder = node.builder();
+  const ValueId input = widened(node, node.input(0));
+  const Shape shape = node.shape(input);
+  if (shape.size() < 2) refuse(Fault::model, "expected matrices, but found the shape {}", shape);
+  const Index& size = shape.back();
+  builder.require_equal(shape.end()[-2], size, "the sides of a matrix");
+  const Shape batch(shape.begin(), shape.end() - 2);
+  const Index count = element_count(batch);
+  // A product of pivots may leave the range of f32 on the way to a result within it.
+  const Values start{builder.reshape(input, {count, size, size}),
+                     builder.broadcast(builder.scalar(1, DType::f64), {count, 1, 1})};
+  const Values end = repeat(node, size, start, [](Node& body, const Index& step, const Values& carried) {
+    return eliminate(body, step, carried[0], carried[1]);
+  });
+  return {builder.reshape(node.cast(end[1], node.dtype(node.input(0))), batch)};
+}
+
 }  // namespace
 
 std::vector<Operator> matrix_operators() {
   return {
+      {"Det", determinant},
       {"Gemm", gemm},
       {"GroupedMatMul", grouped_matmul, "Given more choices than groups, it multiplies by every group."},
       {"MatMul", matmul},

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <limits>
 
+#include "base/half.hpp"
+
 namespace strop::import::onnx {
 
 Shape shape_of_rank(Node& node, ValueId value, size_t rank, std::string_view role) {
@@ -34,7 +36,7 @@ int64_t count_attribute(Node& node, std::string_view name) {
   return count;
 }
 
-DType working_type(DType dtype) { return dtype == DType::f16 || dtype == DType::bf16 ? DType::f32 : dtype; }
+DType working_type(DType dtype) { return is_half(dtype) ? DType::f32 : dtype; }
 
 ValueId widened(Node& node, ValueId value) {
   const DType dtype = node.dtype(value);

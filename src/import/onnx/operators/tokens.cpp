@@ -5,6 +5,7 @@
 
 #include "base/arithmetic.hpp"
 #include "graph/elements.hpp"
+#include "import/onnx/bodies.hpp"
 #include "import/onnx/operators.hpp"
 #include "import/onnx/operators/operands.hpp"
 
@@ -93,6 +94,96 @@ Values causal_convolution(Node& node) {
     refuse(Fault::model, "'activation' must be 'none', 'silu' or 'swish', but is '{}'", activation);
   }
   return {node.cast(result, node.dtype(input)), builder.slice(joined, 2, {shape[2], history})};
+}
+
+/// The operands of linear attention. Each is [position, batch, head of the state, rows, columns].
+struct Recurrence {
+  ValueId queries = 0;  ///< a row for each head of the output that reads this one
+  ValueId keys = 0;
+  ValueId values = 0;
+  std::optional<ValueId> decay;  ///< a column of factors
+  std::optional<ValueId> rate;
+};
+
+Recurrence read_recurrence(Node& node) {
+  graph::Builder& builder = node.builder();
+  const int64_t query_heads = count_attribute(node, "q_num_heads");
+  const int64_t key_heads = count_attribute(node, "kv_num_heads");
+  const int64_t stated = node.integer("v_num_heads").value_or(0);
+  if (stated < 0 || (stated > 0 && query_heads != key_heads))
+    refuse(Fault::model, "'v_num_heads' must be 0, or positive with as many query heads as key heads");
+  const int64_t heads = stated > 0 ? stated : key_heads;
+  const Shape shape = shape_of_rank(node, node.input(0), 3, "query");
+  const auto width_of = [&](size_t position, std::string_view role) {
+    return shape_of_rank(node, node.input(position), 3, role)[2];
+  };
+  // From [batch, position, `own` heads × `width`].
+  const auto operand = [&](size_t position, std::string_view role, int64_t own, const Index& width) {
+    const ValueId packed = shaped(node, node.input(position), {shape[0], shape[1], width * own}, role);
+    const ValueId split = split_axis(node, builder.move_axis(widened(node, packed), 1, 0), 2, own);
+    return split_axis(node, own < heads ? repeat_to(node, split, 2, heads) : split, 2, heads);
+  };
+  const Index key_width = shape[2] / query_heads;
+  Recurrence recurrence{operand(0, "query", query_heads, key_width), operand(1, "key", key_heads, key_width),
+                        operand(2, "value", heads, width_of(2, "value") / heads)};
+
+  const std::string_view rule = node.text("update_rule").value_or("gated_delta");
+  const bool decays = rule == "gated" || rule == "gated_delta";
+  const bool corrects = rule == "delta" || rule == "gated_delta";
+  if (!decays && !corrects && rule != "linear") refuse(Fault::model, "there is no update rule '{}'", rule);
+  if (decays != node.optional_input(4).has_value() || corrects != node.optional_input(5).has_value())
+    refuse(Fault::model, "the rule '{}' needs {} 'decay' and {} 'beta'", rule, decays ? "a" : "no",
+           corrects ? "a" : "no");
+  if (decays) {
+    const ValueId logarithms = operand(4, "decay", heads, width_of(4, "decay") == heads ? 1 : key_width);
+    recurrence.decay = builder.map({builder.move_axis(logarithms, 4, 3)},
+                                   [](const Scalars& x) { return graph::apply(ScalarOp::exp, x); });
+  }
+  if (corrects) recurrence.rate = operand(5, "beta", width_of(5, "beta") == 1 ? 1 : heads, 1);
+  return recurrence;
+}
+
+Values linear_attention(Node& node) {
+  graph::Builder& builder = node.builder();
+  node.ignore("chunk_size");  // a hint
+  const Recurrence given = read_recurrence(node);
+  const Shape keys = node.shape(given.keys);
+  const Shape of_state{keys[1], keys[2], keys[4], node.shape(given.values)[4]};
+  const std::optional<ValueId> past = node.optional_input(3);
+  const DType state_type = node.dtype(past.value_or(node.input(0)));
+  const DType dtype = node.dtype(given.keys);
+  const ValueId initial =
+      past ? node.cast(shaped(node, *past, of_state, "past_state"), dtype) : zeros(node, of_state, dtype);
+  const bool keeps_states = node.output_count() > 2;
+
+  Values results =
+      repeat(node, keys[0], {initial}, [&](Node& body, const Index& round, const Values& carried) {
+        graph::Builder& inner = body.builder();
+        const auto now = [&](ValueId value) { return row_of(inner, body.capture(node, value), round); };
+        ValueId state =
+            given.decay ? combine(body, ScalarOp::multiply, carried[0], now(*given.decay)) : carried[0];
+        const ValueId key = now(given.keys);
+        ValueId update = now(given.values);
+        if (given.rate) {
+          update = inner.map({now(*given.rate), update, inner.matmul(key, state)},
+                             [](const Scalars& x) { return x[0] * (x[1] - x[2]); });
+        }
+        state = inner.map({state, inner.move_axis(key, 3, 2), update},
+                          [](const Scalars& x) { return x[0] + x[1] * x[2]; });
+        Values next{state, inner.matmul(now(given.queries), state)};
+        if (keeps_states) next.push_back(body.cast(state, state_type));
+        return next;
+      });
+
+  const double scale = node.real("scale").value_or(0);
+  const ValueId output = builder.map({results[1]}, [&](const Scalars& x) {
+    const Scalar root = graph::apply(ScalarOp::sqrt, {graph::size_value(keys[4], dtype)});
+    return graph::cast(scale != 0 ? x[0] * scale : x[0] / root, node.dtype(node.input(0)));
+  });
+  results[1] = node.cast(results[0], state_type);
+  results[0] = merge_axes_from(node, builder.move_axis(output, 1, 0), 2);
+  if (keeps_states) results[2] = builder.move_axis(results[2], 1, 0);
+  return results;
 }
 
 ValueId integer_constant(Node& node, std::span<const int64_t> values, Extents extents) {
@@ -185,6 +276,7 @@ Values tf_idf_vectorizer(Node& node) {
 std::vector<Operator> token_operators() {
   return {
       {"CausalConvWithState", causal_convolution},
+      {"LinearAttention", linear_attention, "It takes one token at a time, whatever `chunk_size` is."},
       {"RotaryEmbedding", rotary_embedding},
       {"TfIdfVectorizer", tf_idf_vectorizer, "Integers only. Its time grows with the size of the pool."},
   };
