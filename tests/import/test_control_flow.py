@@ -56,7 +56,8 @@ def test_a_branch_that_is_never_taken_is_not_translated():
     assert "local.Unknown (1 node)" in refusal(text.replace("{0}", "{1}"))
 
 
-SQUEEZE = """g (float[n, 4] x) => (float[?] y) <int64[1] zero = {0}, int64[1] one = {1}, int64[1] all = {-1}> {
+SQUEEZE = """g (float[n, 4] x) => (float[?] y)
+    <int64[1] zero = {0}, int64[1] one = {1}, int64[1] all = {-1}> {
     n = Shape<end = 1>(x)
     single = Equal(n, one)
     s = If(single) <then_branch = t () => (q) { q = Squeeze(x, zero) },
@@ -91,7 +92,7 @@ def test_swapped_carries_and_values_that_outlive_the_rounds(tmp_path):
     text = """g (int64 m, bool go, float[64, 64] a, float[64, 64] b) => (float[64, 64] y, float[64, 64] q) {
         w = Tanh(a)
         early = MatMul(b, w)
-        p, q, unread = Loop(m, go, a, b, a) <body = l (i, c, p, q, u) => (c2, q2, p2, u2) {
+        p, q, unread = Loop(m, go, a, b, a) <body = l (int64 i, bool c, p, q, u) => (c2, q2, p2, u2) {
             c2 = Identity(c)
             q2 = Identity(q)
             t = MatMul(u, w)
@@ -109,7 +110,8 @@ def test_swapped_carries_and_values_that_outlive_the_rounds(tmp_path):
     assert_matches(strop.load(tmp_path / "loop.strop", threads=1), parse_model(text), cases[0])
 
 
-COUNTDOWN = """g (float x) => (OUTPUTS) <bool yes = {1}, float one = {1}, int64 most = {9223372036854775807}> {
+COUNTDOWN = """g (float x) => (OUTPUTS)
+    <bool yes = {1}, float one = {1}, int64 most = {9223372036854775807}> {
     y, all = Loop(ENDS, x) <body = l (int64 i, bool c, float v) => (bool again, float next, float kept) {
         next = Sub(v, one)
         again = Greater(next, one)

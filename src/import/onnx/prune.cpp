@@ -72,7 +72,8 @@ std::vector<NodeProto> in_dependency_order(std::vector<NodeProto> nodes,
   return order;
 }
 
-Names prune_graph(GraphProto& graph, const std::string& place);
+// One pass may free results for the next to drop, but a long chain of passes would gain little.
+Names prune_graph(GraphProto& graph, const std::string& place, int passes = 4);
 
 // Its inputs, and what its subgraphs take from around them.
 Names prune_node(NodeProto& node) {
@@ -87,8 +88,27 @@ Names prune_node(NodeProto& node) {
   return read;
 }
 
+// Takes the results of an If, and the stacks of a Loop, out of the node and its subgraphs where nothing reads
+// them. They could cost a second translation or a limit on the rounds. Says whether there were any.
+bool drop_unread_results(NodeProto& node, const Names& read) {
+  const bool is_loop = node.op == "Loop";
+  if (!is_loop && node.op != "If") return false;
+  const size_t carried = is_loop ? std::max<size_t>(node.inputs.size(), 2) - 2 : 0;
+  const size_t count = node.outputs.size();
+  for (auto i = static_cast<ptrdiff_t>(count); std::cmp_greater(i--, carried);) {
+    if (read.contains(node.outputs.begin()[i])) continue;
+    node.outputs.erase(node.outputs.begin() + i);
+    const ptrdiff_t in_body = is_loop ? i + 1 : i;
+    for (const Attribute& attribute : node.attributes) {
+      if (attribute.graph && in_body < std::ssize(attribute.graph->outputs))
+        attribute.graph->outputs.erase(attribute.graph->outputs.begin() + in_body);
+    }
+  }
+  return node.outputs.size() != count;
+}
+
 // Returns the names that are read, but that no node or initializer gives. `place` begins made-up names.
-Names prune_graph(GraphProto& graph, const std::string& place) {
+Names prune_graph(GraphProto& graph, const std::string& place, int passes) {
   std::unordered_map<std::string, size_t> producers;
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
     NodeProto& node = graph.nodes[i];
@@ -99,17 +119,15 @@ Names prune_graph(GraphProto& graph, const std::string& place) {
     }
   }
 
-  Names given;
+  Names read;
   std::map<size_t, std::vector<size_t>> awaits;
   std::vector<size_t> pending;
   const auto need = [&](const Names& names) {
     std::vector<size_t> nodes;
     for (const std::string& name : names) {
+      read.insert(name);
       const auto producer = producers.find(name);
-      if (producer == producers.end()) {
-        given.insert(name);
-        continue;
-      }
+      if (producer == producers.end()) continue;
       nodes.push_back(producer->second);
       if (awaits.try_emplace(producer->second).second) pending.push_back(producer->second);
     }
@@ -123,9 +141,14 @@ Names prune_graph(GraphProto& graph, const std::string& place) {
   }
   graph.nodes = in_dependency_order(std::move(graph.nodes), awaits);
 
-  std::erase_if(graph.initializers, [&](const TensorProto& tensor) { return !given.contains(tensor.name); });
-  for (const TensorProto& tensor : graph.initializers) given.erase(tensor.name);
-  return given;
+  bool dropped = false;
+  for (NodeProto& node : graph.nodes) dropped = (passes > 1 && drop_unread_results(node, read)) || dropped;
+  if (dropped) return prune_graph(graph, place, passes - 1);
+
+  std::erase_if(graph.initializers, [&](const TensorProto& tensor) { return !read.contains(tensor.name); });
+  for (const TensorProto& tensor : graph.initializers) read.erase(tensor.name);
+  std::erase_if(read, [&](const std::string& name) { return producers.contains(name); });
+  return read;
 }
 
 }  // namespace
