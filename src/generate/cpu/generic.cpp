@@ -10,6 +10,8 @@
 namespace strop::generate::cpu {
 namespace {
 
+constexpr int64_t cycles_per_step = 4;
+
 // The points that one element of the result combines.
 Shape domain_of(const Problem& problem) {
   const Shape& first = problem.operands[0].type.shape;
@@ -26,7 +28,6 @@ Shape domain_of(const Problem& problem) {
 }
 
 double estimate(const Problem& problem, int lanes) {
-  constexpr double cycles_per_step = 4;
   return cycles_per_step * static_cast<double>(planned(element_count(problem.type.shape))) *
          static_cast<double>(planned(element_count(domain_of(problem)))) / lanes;
 }
@@ -88,7 +89,9 @@ Value compute(Builder& b, const Problem& problem, const Callbacks& io, const Coo
 
 // Every task copies its share of each piece, so a thread keeps to one region of the result.
 void concatenate(Builder& b, const Problem& problem, const Callbacks& io, size_t axis, int lanes) {
-  const int64_t tasks = task_count(estimate(problem, lanes), planned(element_count(problem.type.shape)));
+  constexpr size_t longest_sum = 4;
+  const Index elements = element_count(problem.type.shape);
+  const Index tasks = tasks_for(elements * cycles_per_step / lanes, planned(elements));
   const Index task = b.tasks(tasks);
   Index start = 0;
   for (const Source& piece : io.operands) {
@@ -99,6 +102,9 @@ void concatenate(Builder& b, const Problem& problem, const Callbacks& io, size_t
       io.result(at, value);
     });
     start += piece.type.shape[axis];
+    // Otherwise the code would grow with the square of the number of pieces whose sizes vary.
+    if (start.terms().size() > longest_sum)
+      start = b.index_of(b.index_value(DType::i64, start), start.bounds());
   }
 }
 
