@@ -37,6 +37,8 @@ struct Operand {
   std::optional<StridedView> view;
   /// Present where the view is of a constant, which can then be packed at compile time.
   std::optional<graph::Tensor> constant;
+  /// Each element along the innermost axis has an index of its own, so a vector is no faster than its lanes.
+  bool is_gathered = false;
 };
 
 /// The load callback.

@@ -66,12 +66,22 @@ std::optional<Viewed> view_of(const FusedGraph& fused, const Group& group, Value
   return Viewed{value, view};
 }
 
+bool is_gathered(const FusedGraph& fused, const Group& group, ValueId value) {
+  const Node& node = fused.graph[value];
+  if (node.as<graph::Gather>() == nullptr || is_in_memory(fused, group, value) || node.type.shape.empty())
+    return false;
+  const size_t axis = graph::innermost_axis(node.type.shape, fused.orders[value]);
+  return std::any_of(node.inputs.begin() + 1, node.inputs.end(),
+                     [&](ValueId indices) { return fused.graph[indices].type.shape[axis] != 1; });
+}
+
 }  // namespace
 
 std::vector<Operand> describe_operands(const FusedGraph& fused, const Group& group) {
   std::vector<Operand> operands;
   for (ValueId value : operands_of(fused, group)) {
     Operand& operand = operands.emplace_back(Operand{fused.graph[value].type, fused.orders[value]});
+    operand.is_gathered = is_gathered(fused, group, value);
     const std::optional<Viewed> viewed = view_of(fused, group, value);
     if (!viewed) continue;
     operand.view = viewed->view;

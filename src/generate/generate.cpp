@@ -1,6 +1,7 @@
 #include "generate/generate.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 #include "generate/cpu/generators.hpp"
 #include "generate/fused_access.hpp"
@@ -11,6 +12,18 @@ namespace {
 Problem problem_of(const graph::FusedGraph& fused, const graph::Group& group, const Target& target) {
   const graph::Node& anchor = fused.graph[group.anchor];
   return {anchor.operation, anchor.type, fused.orders[group.anchor], describe_operands(fused, group), target};
+}
+
+// A model with this many, such as a detector with a count for each class, repeats its kernels for each.
+constexpr size_t symbols_worth_sharing = 8;
+
+void share_between_symbols(Generated& generated) {
+  const std::vector<int32_t> slots = kernel::generalise(generated.kernel);
+  if (slots.empty()) return;
+  generated.arguments.emplace_back(PackedConstants{std::ssize(slots), [slots](std::span<float> packed) {
+                                                     std::memcpy(packed.data(), slots.data(),
+                                                                 slots.size() * sizeof(int32_t));
+                                                   }});
 }
 
 }  // namespace
@@ -40,7 +53,9 @@ Generated build_kernel(const graph::FusedGraph& fused, const graph::Group& group
   Builder b(symbols);
   FusedAccess access(b, fused, group);
   candidate.build(b, problem_of(fused, group, target), access.callbacks());
-  return {std::move(b).finish(), access.arguments()};
+  Generated generated{std::move(b).finish(), access.arguments()};
+  if (symbols.size() >= symbols_worth_sharing) share_between_symbols(generated);
+  return generated;
 }
 
 }  // namespace strop::generate

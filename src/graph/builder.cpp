@@ -48,6 +48,18 @@ Shape windowed_shape(const Index& batch, const Index& channels, Shape spatial) {
 
 DType accumulator_for(DType dtype) { return is_float(dtype) && dtype != DType::f64 ? DType::f32 : dtype; }
 
+// A size that sums many symbols gets one of its own. Every later kernel would otherwise repeat the sum.
+Index shortened(Builder& b, const Index& size) {
+  constexpr size_t most_symbols = 16;
+  if (leaves(size).size() <= most_symbols) return size;
+  for (const Node& node : b.graph().nodes) {
+    const auto* bind = node.as<BindSize>();
+    const auto* iota = bind != nullptr ? b.graph()[node.inputs[0]].as<Iota>() : nullptr;
+    if (iota != nullptr && iota->value == size) return bind->symbol;
+  }
+  return b.bind_size(b.iota({}, [&](const Coordinates&) { return size; }), "length", size.bounds());
+}
+
 }  // namespace
 
 ValueId Builder::add(Operation operation, std::vector<ValueId> inputs, TensorType type) {
@@ -243,6 +255,7 @@ ValueId Builder::concat(std::vector<ValueId> inputs, size_t axis) {
     result.shape[axis] += piece.shape[axis];
   }
   if (inputs.size() == 1) return inputs[0];
+  result.shape[axis] = shortened(*this, result.shape[axis]);
   return add(Concat{axis}, std::move(inputs), std::move(result));
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -194,7 +195,14 @@ struct Kernel {
   /// These are the launch's to keep: they do not change the code.
   std::vector<Failure> failures;
   std::vector<Index> bound_symbols;
+  /// See `generalise`. Without it, `symbols` are the whole table.
+  std::optional<Buffer> slots;
 };
+
+/// Makes kernels alike that differ only in which symbols they use. The body gets placeholders for them, and a
+/// last argument, `slots`, which must hold what this returns: where in the table each of them lies, and then
+/// the status. A kernel that uses no symbol stays as it is, and gives nothing.
+std::vector<int32_t> generalise(Kernel& kernel);
 
 /// Raises `InternalError` unless every use is in the scope of its definition, types agree, only writable
 /// buffers are written, and no access lies wholly outside its buffer.

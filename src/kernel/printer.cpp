@@ -91,7 +91,9 @@ std::string to_string(const Condition& condition) {
 }
 
 std::string to_string(const Kernel& kernel) {
-  std::string out = format("kernel of {} tasks {{\n", kernel.tasks);
+  // The count of tasks is the launch's, so it keeps the model's own symbols.
+  std::string out = kernel.slots ? format("kernel of at most {} tasks {{\n", kernel.tasks.bounds().max)
+                                 : format("kernel of {} tasks {{\n", kernel.tasks);
   for (const Index& symbol : kernel.symbols) {
     out += format("  symbol {} in {} .. {}\n", symbol, symbol.bounds().min, symbol.bounds().max + 1);
   }

@@ -116,7 +116,7 @@ def test_cumulative_sum(axis: int, exclusive: int, reverse: int) -> None:
 
 
 def test_columns_that_are_searched_alike() -> None:
-    classes = range(2, 11)
+    classes = range(2, 20)
     nodes = []
     for c in classes:
         nodes += [
@@ -128,7 +128,7 @@ def test_columns_that_are_searched_alike() -> None:
         ]
     nodes.append(helper.make_node("Concat", [f"sum{c}" for c in classes], ["y"], axis=1))
     constants = {f"class{c}": np.array(c) for c in classes}
-    model = make_model(nodes, {"x": noise(1, 12)}, constants, shapes={"x": ("n", 12)})
+    model = make_model(nodes, {"x": noise(1, 21)}, constants, shapes={"x": ("n", 21)})
     compiled = strop.compile(model, dims=UP_TO_300)
     for length, high in [(0, 3), (1, 3), (300, 3), (300, 0.02)]:
-        assert_matches(compiled, model, {"x": noise(length, 12, high=high)})
+        assert_matches(compiled, model, {"x": noise(length, 21, high=high)})

@@ -47,7 +47,7 @@ class Lowering {
                              : table_entry(b_.getPtrTy(), function_->getArg(0), place));
     }
     for (size_t i = 0; i < kernel_.symbols.size(); ++i) {
-      addressing_.bind(kernel_.symbols[i], table_entry(b_.getInt64Ty(), function_->getArg(1), i));
+      addressing_.bind(kernel_.symbols[i], b_.CreateLoad(b_.getInt64Ty(), symbol_slot(i)));
     }
     addressing_.bind(kernel_.task, function_->getArg(3));
     addressing_.bind(kernel_.previous, function_->getArg(4));
@@ -221,7 +221,14 @@ class Lowering {
   void emit(const Bind& s) { addressing_.bind(s.variable, (*this)[s.value]); }
 
   llvm::Value* symbol_slot(size_t position) {
-    return b_.CreateConstGEP1_64(b_.getInt64Ty(), function_->getArg(1), position);
+    llvm::Value* slot = b_.getInt64(position);
+    if (const std::optional<Buffer>& slots = kernel_.slots) {
+      // The status's numbers follow it.
+      const size_t listed = std::min(position, kernel_.symbols.size());
+      slot = table_entry(b_.getInt32Ty(), buffers_.at(static_cast<size_t>(slots->id)), listed);
+      slot = b_.CreateAdd(b_.CreateZExt(slot, b_.getInt64Ty()), b_.getInt64(position - listed));
+    }
+    return b_.CreateGEP(b_.getInt64Ty(), function_->getArg(1), slot);
   }
 
   void emit(const SetSymbol& s) {

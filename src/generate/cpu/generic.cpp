@@ -95,7 +95,7 @@ void concatenate(Builder& b, const Problem& problem, const Callbacks& io, size_t
   const Index task = b.tasks(tasks);
   Index start = 0;
   for (const Source& piece : io.operands) {
-    const Sweep sweep(piece.type.shape, problem.order, lanes);
+    const Sweep sweep(piece.type.shape, problem.order, piece.is_gathered ? 1 : lanes);
     sweep.run(b, {tasks, 1}, {task, 0}, [&](Coordinates at, int width) {
       const Value value = piece.load(at, width);
       at[axis] += start;
@@ -131,6 +131,8 @@ std::vector<Candidate> generic(const Problem& problem) {
         {"generic", format("{} lanes", lanes), estimate(problem, lanes),
          [lanes](Builder& b, const Problem& p, const Callbacks& io) { build(b, p, io, lanes); }});
   }
+  if (problem.as<graph::Gather>() != nullptr && problem.operands[0].is_gathered)
+    std::swap(offers[0], offers[1]);
   return offers;
 }
 
