@@ -4,6 +4,7 @@
 #include "compile/cache.hpp"
 #include "compile/stages.hpp"
 #include "graph/passes/half_precision.hpp"
+#include "graph/passes/recognise.hpp"
 #include "graph/passes/simplify.hpp"
 
 namespace strop::compile {
@@ -32,6 +33,8 @@ graph::FusedGraph optimise(const graph::Graph& imported) {
   graph = read_half_weights_directly(graph);
   graph = merge_compactions(graph);
   graph = remove_dead_values(graph);
+  graph = recognise_functions(graph);
+  graph = recognise_attention(graph);
   graph::FusedGraph fused = fuse(choose_layouts(graph));
   for (graph::ValueId value = 0; value < fused.graph.nodes.size(); ++value) {
     for (const graph::Graph* body : bodies_of(fused.graph[value].operation))

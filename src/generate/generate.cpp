@@ -32,7 +32,8 @@ std::vector<Candidate> candidates(const graph::FusedGraph& fused, const graph::G
                                   const Target& target) {
   const Problem problem = problem_of(fused, group, target);
   // These operations have one generator each, which takes every case.
-  for (auto* generator : {cpu::sizes, cpu::scatter_and_scan, cpu::selection}) {
+  for (auto* generator :
+       {cpu::normalization, cpu::attention, cpu::sizes, cpu::scatter_and_scan, cpu::selection}) {
     if (std::vector<Candidate> own = generator(problem); !own.empty()) return own;
   }
   const auto is_empty = [](const Operand& operand) { return largest_byte_count(operand.type) == 0; };

@@ -1,6 +1,9 @@
 // Each generator against the reference interpreter, on seeded problems.
+#include <limits>
+
 #include "generate/cpu/window.hpp"
 #include "generate/harness.hpp"
+#include "graph/decomposition.hpp"
 
 namespace strop::testing {
 namespace {
@@ -56,7 +59,7 @@ void matrix_product(Case& c) {
   const Index rows = c.size("rows", 1, 40, 3);
   const bool is_fed = c.random.one_in(3);
   const Index depth = is_fed ? c.size("depth", 1, 50, 3) : c.random.between(1, 50);
-  const Index columns = c.random.between(1, 90);
+  const Index columns = is_fed ? c.size("columns", 1, 90, 3) : c.random.between(1, 90);
   const ValueId left = c.random.one_in(4) ? c.b.transpose(c.input({batch, depth, rows}), {0, 2, 1})
                                           : c.input({batch, rows, depth});
   const Index right_batch = (is_fed || batch.is_constant()) && c.random.one_in(2) ? batch : 1;
@@ -89,12 +92,87 @@ void reduction(Case& c) {
   c.b.output("y", c.maybe_epilogue(c.b.reduce(x, any_reduction(c), axes), rank - 1));
 }
 
+// Matrices that lie by rows or by columns.
+ValueId matrices(Case& c, const Index& batch, const Index& rows, const Index& columns) {
+  return c.maybe_prologue(c.random.one_in(2) ? c.b.transpose(c.input({batch, columns, rows}), {0, 2, 1})
+                                             : c.input({batch, rows, columns}));
+}
+
+void normalization(Case& c) {
+  const auto rank = static_cast<size_t>(c.random.between(1, 4));
+  Shape shape;
+  std::vector<size_t> axes;
+  for (size_t axis = 0; axis < rank; ++axis) {
+    // Over axes of one element, a mean is no reduction.
+    const bool is_reduced = c.random.one_in(2) || (axes.empty() && axis + 1 == rank);
+    if (is_reduced) axes.push_back(axis);
+    const int64_t most = axis == 1 || axis + 1 == rank ? 70 : 4;
+    shape.push_back(c.size(format("size{}", axis), is_reduced ? 3 : 0, most, 3));
+    if (shape.back() == 0) shape.back() = 1;
+  }
+  const ValueId x = c.maybe_prologue(rank > 2 ? c.image(shape) : c.input(shape));
+  const ValueId y = c.random.one_in(2)
+                        ? decompose(c.b, graph::Softmax{axes[0], c.random.one_in(3)}, {x})
+                        : decompose(c.b, graph::Normalize{axes, 1e-2, !c.random.one_in(3)}, {x});
+  c.b.output("y", c.maybe_epilogue(y, rank - 1));
+}
+
+void attend(Case& c, const Index& queries, const Index& keys) {
+  const Index heads = c.size("heads", 1, 3, 4);
+  const Index depth = c.size("depth", 1, 40, 6);
+  const Index width = c.size("width", 1, 80, 6);
+  std::vector<ValueId> inputs{matrices(c, heads, queries, depth),
+                              matrices(c, c.random.one_in(3) ? 1 : heads, depth, keys),
+                              matrices(c, heads, keys, width)};
+  const graph::Scalar first = graph::operand(0, DType::f32);
+  graph::Attention attention{first * 0.25};
+  if (!c.random.one_in(4)) {
+    // A mask that is the same for all keys hides whole rows.
+    inputs.push_back(c.input(c.random.among<Shape>({{1, queries, keys}, {heads, 1, keys}, {1, queries, 1}})));
+    const graph::Scalar mask = graph::operand(1, DType::f32);
+    attention.score =
+        select(less(mask, graph::literal(0, DType::f32)),
+               graph::literal(-std::numeric_limits<double>::infinity(), DType::f32), attention.score + mask);
+  }
+  if (c.random.one_in(2))
+    attention.weight = select(equal(first, first), first, graph::literal(0, DType::f32));
+  c.b.output("y", c.maybe_epilogue(decompose(c.b, attention, inputs), 2));
+}
+
 using Generator = OnEveryMachine;
 STROP_ON_EVERY_MACHINE(Generator);
 
 TEST_P(Generator, ContractionConvolves) { check("contraction", 5, any_convolution); }
 TEST_P(Generator, ContractionConvolvesPointwise) { check("contraction", 2, pointwise_convolution); }
 TEST_P(Generator, ContractionMultipliesMatrices) { check("contraction", 3, matrix_product); }
+
+TEST_P(Generator, ContractionTakesAnyNumberOfColumns) {
+  check(best_estimates, 2, [](Case& c) {
+    const ValueId left = matrices(c, 2, Index::symbol("rows", {0, 15}), 19);
+    const ValueId right = matrices(c, 2, 19, Index::symbol("columns", {0, 91}));
+    c.b.output("y", c.maybe_epilogue(c.b.matmul(left, right), 2));
+  });
+}
+
+TEST_P(Generator, NormalizationTakesAnyAxes) { check("normalization", 8, normalization); }
+
+TEST_P(Generator, LongRowsAreNormalizedWithoutDrift) {
+  check(best_estimates, 1, [](Case& c) {
+    const ValueId x =
+        c.b.map({c.input({1, 200'003})}, [](const std::vector<graph::Scalar>& v) { return v[0] + 10.1; });
+    c.b.output("y", decompose(c.b, graph::Normalize{{1}}, {x}));
+  });
+}
+
+TEST_P(Generator, AttentionAttends) {
+  check("attention", 4, [](Case& c) {
+    const Index queries = c.size("queries", 1, 60, 3);
+    attend(c, queries, c.size("keys", 1, 150, 3));
+  });
+  check("attention", 1,
+        [](Case& c) { attend(c, Index::symbol("queries", {0, 31}), Index::symbol("keys", {1, 83})); });
+  check("attention", 1, [](Case& c) { attend(c, 1, Index::symbol("keys", {0, 700})); });
+}
 
 TEST_P(Generator, TakesAnUnpaddedImageOfAnySize) {
   for (const char* generator : {"contraction", "winograd"}) {

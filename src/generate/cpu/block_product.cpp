@@ -30,7 +30,7 @@ std::vector<DepthLoop> merged(const std::vector<DepthLoop>& loops) {
 // While step `k` of a tile is computed, the weights at `from + k × pace` are fetched.
 struct Stream {
   Index from;
-  int64_t pace = 0;
+  Index pace;
 };
 
 // One tile of results, summed in registers over the whole depth.
@@ -45,7 +45,8 @@ class Tile {
     }
   }
 
-  void accumulate(const Index& panel, const Stream& stream) {
+  // The rows of the panel lie `pitch` apart.
+  void accumulate(const Index& panel, const Index& pitch, const Stream& stream) {
     std::vector<DepthLoop> loops = merged(left_.depth);
     const DepthLoop inner = loops.back();
     loops.pop_back();
@@ -61,13 +62,19 @@ class Tile {
     loop_nest(b_, extents, [&](const Coordinates& outer) {
       for_pieces(b_, inner.extent, unrolled, [&](const Index& first, int steps) {
         const Index k = flatten(outer, extents) * inner.extent + first;
+        const auto fetch = [&](const Index& ahead) {
+          b_.prefetch(right_.buffer, stream.from + k * stream.pace + ahead, kernel::CacheLevel::l2);
+        };
+        const int64_t pace = stream.pace.is_constant() ? stream.pace.value() : 0;
+        if (!stream.pace.is_constant()) {
+          b_.loop(ceil_divide(steps * stream.pace, floats_per_line),
+                  [&](const Index& line) { fetch(line * floats_per_line); });
+        }
         for (int i = 0; i < steps; ++i) {
-          for (int64_t ahead = round_up(i * stream.pace, floats_per_line); ahead < (i + 1) * stream.pace;
-               ahead += floats_per_line) {
-            b_.prefetch(right_.buffer, stream.from + k * stream.pace + ahead, kernel::CacheLevel::l2);
-          }
-          step(graph::offset_of(outer, strides) + (first + i) * inner.stride,
-               panel + (k + i) * shape_.vectors * lanes_);
+          for (int64_t ahead = round_up(i * pace, floats_per_line); ahead < (i + 1) * pace;
+               ahead += floats_per_line)
+            fetch(ahead);
+          step(graph::offset_of(outer, strides) + (first + i) * inner.stride, panel + (k + i) * pitch);
         }
       });
     });
@@ -76,6 +83,17 @@ class Tile {
   [[nodiscard]] kernel::Register total(int row, int vector) const {
     return totals_[static_cast<size_t>(row) * static_cast<size_t>(shape_.vectors) +
                    static_cast<size_t>(vector)];
+  }
+
+  // Of a tile that is one vector wide. They pass through the scratch, where a loop can take them one by one.
+  void give_first_lanes(const Index& count, const ProductSink& sink) const {
+    const Buffer spilled = b_.scratch(DType::f32, int64_t{shape_.rows} * lanes_);
+    for (int r = 0; r < shape_.rows; ++r) b_.store(spilled, r * lanes_, b_.read(total(r, 0)));
+    b_.loop(shape_.rows, [&](const Index& r) {
+      for_pieces(b_, count, lanes_, [&](const Index& column, int used) {
+        sink(r, column + lane(used), b_.load(spilled, r * lanes_ + column, used));
+      });
+    });
   }
 
  private:
@@ -122,7 +140,7 @@ RowTiling::RowTiling(const Index& rows, const Blocking& blocking)
       tiles_(ceil_divide(rows_, height_)),
       full_tiles_(rows_.is_constant() ? rows_ - tiles_ * (height_ - 1) : rows_ / height_),
       most_tiles_(ceil_divide(planned(tiles_), blocking.row_blocks)),
-      blocks_(min(tiles_, blocking.row_blocks)) {
+      blocks_(blocking.fills_blocks ? ceil_divide(tiles_, most_tiles_) : min(tiles_, blocking.row_blocks)) {
   ensure(full_tiles_.bounds().min >= 0 && blocking.row_blocks <= planned(tiles_),
          "a blocking does not fit its rows");
 }
@@ -151,6 +169,15 @@ void RowTiling::for_tiles(Builder& b, const Range& tiles,
   });
 }
 
+void for_panels(Builder& b, const Index& columns, int width, const Range& panels,
+                const std::function<void(const Index&, const Index&)>& body) {
+  const Index whole = columns / width;
+  const Index rest = columns % width;
+  b.loop(panels.begin, min(panels.end, whole), [&](const Index& panel) { body(panel * width, width); });
+  b.when(kernel::at_most(1, rest) && kernel::inside(whole - panels.begin, panels.end - panels.begin),
+         [&] { body(whole * width, rest); });
+}
+
 void multiply_block(Builder& b, const Target& target, const Blocking& blocking, const RowTiling& tiling,
                     const Range& tiles, const Range& panels, const LeftMatrix& left, const RightPanels& right,
                     const ProductSink& sink) {
@@ -162,10 +189,11 @@ void multiply_block(Builder& b, const Target& target, const Blocking& blocking, 
   // The same weights are passed over once for each tile of rows. Meanwhile those that follow are fetched, a
   // share in each pass, so that memory is kept evenly busy.
   const bool by_panel = blocking.order == LoopOrder::panels_outermost;
-  const int64_t passes = tiling.usual_tiles_in_block();
+  const Index passes =
+      blocking.fills_blocks ? max(tiles.end - tiles.begin, 1) : tiling.usual_tiles_in_block();
   const auto stream = [&](const Index& tile, const Index& column) -> Stream {
     if (!right.is_streamed) return {};
-    const int64_t pace = ceil_divide(int64_t{width}, passes);
+    const Index pace = (width - 1) / passes + 1;
     const Index first = by_panel ? column / width : panels.begin;
     const Index count = by_panel ? 1 : panels.end - panels.begin;
     const Index done = (tile - tiles.begin) * count + column / width - first;
@@ -173,10 +201,24 @@ void multiply_block(Builder& b, const Target& target, const Blocking& blocking, 
             pace};
   };
 
-  const auto compute = [&](const Index& tile, const Index& row, int rows, const Index& column, int columns) {
-    const std::vector<int> widths = vector_widths(columns, lanes);
+  const auto compute = [&](const Index& tile, const Index& row, int rows, const Index& column,
+                           const Index& columns) {
+    const Index panel = right.offset + column * depth;
+    const Index pitch = ceil_divide(columns, lanes) * lanes;
+    if (!columns.is_constant()) {
+      b.loop(pitch / lanes, [&](const Index& vector) {
+        Tile totals(b, left, right, lanes, row, {rows, 1});
+        totals.accumulate(panel + vector * lanes, pitch, {});
+        const Index used = columns == pitch ? lanes : clamp(columns - vector * lanes, 0, lanes);
+        totals.give_first_lanes(used, [&](const Index& r, const Index& within, Value value) {
+          sink(row + r, column + vector * lanes + within, value);
+        });
+      });
+      return;
+    }
+    const std::vector<int> widths = vector_widths(static_cast<int>(columns.value()), lanes);
     Tile totals(b, left, right, lanes, row, {rows, static_cast<int>(widths.size())});
-    totals.accumulate(right.offset + column * depth, stream(tile, column));
+    totals.accumulate(panel, pitch, stream(tile, column));
     for (int r = 0; r < rows; ++r) {
       for (int v = 0; const int used : widths) {
         sink(row + r, column + v * lanes + lane(used), b.part(b.read(totals.total(r, v)), 0, used));
@@ -186,15 +228,16 @@ void multiply_block(Builder& b, const Target& target, const Blocking& blocking, 
   };
 
   if (by_panel) {
-    for_pieces(b, right.columns, width, panels, [&](const Index& column, int columns) {
+    for_panels(b, right.columns, width, panels, [&](const Index& column, const Index& columns) {
       tiling.for_tiles(b, tiles, [&](const Index& tile, const Index& row, int rows) {
         compute(tile, row, rows, column, columns);
       });
     });
   } else {
     tiling.for_tiles(b, tiles, [&](const Index& tile, const Index& row, int rows) {
-      for_pieces(b, right.columns, width, panels,
-                 [&](const Index& column, int columns) { compute(tile, row, rows, column, columns); });
+      for_panels(b, right.columns, width, panels, [&](const Index& column, const Index& columns) {
+        compute(tile, row, rows, column, columns);
+      });
     });
   }
 }

@@ -27,6 +27,9 @@ struct Blocking {
   int64_t row_blocks = 1;
   int64_t column_blocks = 1;
   LoopOrder order = LoopOrder::panels_outermost;
+  /// With fewer rows than planned, there are fewer blocks rather than smaller ones, since each block makes a
+  /// pass over the weights.
+  bool fills_blocks = false;
 };
 
 std::string to_string(const Blocking& blocking);
@@ -76,10 +79,15 @@ struct LeftMatrix {
 struct RightPanels {
   Buffer buffer;
   Index offset;  ///< where panel 0 is, or would be
-  int64_t columns = 0;
+  Index columns;
   /// Weights lie in the order of their use, so those that follow are fetched during the multiplications.
   bool is_streamed = false;
 };
+
+/// Calls `body` with the first column and the number of columns of each of `panels`. Only that of the last
+/// can be other than `width`, or unknown.
+void for_panels(Builder& b, const Index& columns, int width, const Range& panels,
+                const std::function<void(const Index& first, const Index& count)>& body);
 
 using ProductSink = std::function<void(const Index& row, const Index& column, Value value)>;
 

@@ -1,10 +1,12 @@
 // Matrix products, and convolutions as implicit matrix products: rows are pixels, columns are filters, and
 // the depth is taps by channels. A task is one block of rows by one block of columns.
 #include <algorithm>
+#include <vector>
 
 #include "base/arithmetic.hpp"
 #include "generate/cpu/generators.hpp"
 #include "generate/cpu/packing.hpp"
+#include "generate/cpu/panels.hpp"
 #include "generate/cpu/product_cost.hpp"
 #include "generate/cpu/product_form.hpp"
 #include "generate/cpu/staging.hpp"
@@ -33,7 +35,7 @@ class Contraction {
     const Coordinates point = spread_over_tasks(b_, grid);
     batch_ = unflatten(point[0], form_.batch());
     const Range tiles = tiling_.tiles_of(point[1]);
-    const Range panels = share(ceil_divide(form_.columns(), int64_t{width_}), grid[2], point[2]);
+    const Range panels = share(ceil_divide(form_.columns(), width_), grid[2], point[2]);
 
     const RightPanels right =
         right_.constant ? pack_right() : stage_right(panels, grid[2] == 1 ? grid[1] : 1);
@@ -107,7 +109,7 @@ class Contraction {
     for (int64_t i = 0; i < element_count(distinct).value(); ++i) {
       matrices.push_back(constant_matrix(right_, form_.right_at(unflatten(i, distinct), 0),
                                          form_.right_depth_axes(), form_.right_column_axis(),
-                                         form_.columns()));
+                                         form_.columns().value()));
     }
     const int lanes = problem_.lanes();
     const int64_t size = packed_size(matrices[0], lanes);
@@ -123,28 +125,20 @@ class Contraction {
 
   // `sharing` consecutive tasks use the same panels.
   RightPanels stage_right(const Range& panels, const Index& sharing) {
-    const int lanes = problem_.lanes();
-    const int64_t most_panels =
-        ceil_divide(ceil_divide(form_.columns(), int64_t{width_}), blocking_.column_blocks);
-    const Buffer staged = b_.scratch(DType::f32, most_panels * width_ * planned(form_.depth()));
-    const Index origin = -panels.begin * width_ * form_.depth();
     const std::vector<size_t>& axes = form_.right_depth_axes();
-    Shape extents;
-    for (size_t axis : axes) extents.push_back(right_.type.shape[axis]);
-
-    b_.when(enters_run(b_, sharing), [&] {
-      for_pieces(b_, form_.columns(), width_, panels, [&](const Index& column, int columns) {
-        loop_nest(b_, extents, [&](const Coordinates& k) {
-          const Index row = origin + column * form_.depth() + flatten(k, extents) * round_up(columns, lanes);
-          for_pieces(b_, columns, lanes, [&](const Index& within, int used) {
-            Coordinates at = form_.right_at(batch_, column + within + lane(used));
-            for (size_t i = 0; i < axes.size(); ++i) at[axes[i]] = k[i];
-            b_.store(staged, row + within, b_.cast(right_.load(at, used), DType::f32));
-          });
-        });
-      });
-    });
-    return {staged, origin, form_.columns(), false};
+    RightMatrix matrix{{},
+                       form_.columns(),
+                       problem_.as<graph::MatMul>() != nullptr && lies_by_columns(right_),
+                       [&](const Coordinates& k, const Index& column, int lanes) {
+                         Coordinates at = form_.right_at(batch_, column);
+                         for (size_t i = 0; i < axes.size(); ++i) at[axes[i]] = k[i];
+                         return b_.cast(right_.load(at, lanes), DType::f32);
+                       }};
+    for (size_t axis : axes) matrix.depth.push_back(right_.type.shape[axis]);
+    const int64_t most_panels =
+        ceil_divide(planned(ceil_divide(form_.columns(), width_)), blocking_.column_blocks);
+    return stage_panels(b_, matrix, blocking_.tile.vectors, problem_.lanes(), panels, most_panels,
+                        enters_run(b_, sharing));
   }
 
   Builder& b_;
@@ -215,14 +209,58 @@ struct Pricing {
   double halo_bytes = 0;  // what each band stages beyond its share
 };
 
+// A short sequence is as likely as a long one. So the price of a blocking is the mean over sizes from the
+// whole range, of its time there as a multiple of the best that the processor could do.
+class RangePricing {
+ public:
+  RangePricing(const Pricing& largest, int64_t fewest_rows) {
+    constexpr int64_t ratio = 3;  // not 2, which would favour tiles that divide the powers of two
+    for (int64_t rows = largest.size.rows; rows >= std::max<int64_t>(fewest_rows, 1); rows /= ratio) {
+      Pricing& sample = samples_.emplace_back(largest);
+      sample.size.rows = rows;
+      sample.left_bytes *= static_cast<double>(rows) / static_cast<double>(largest.size.rows);
+    }
+  }
+
+  double operator()(Blocking blocking) const {
+    const auto tiles = [&](const Pricing& at) {
+      return ceil_divide(at.size.rows, int64_t{blocking.tile.rows});
+    };
+    const int64_t tiles_in_block = ceil_divide(tiles(samples_[0]), blocking.row_blocks);
+    double total = 0;
+    for (const Pricing& sample : samples_) {
+      blocking.row_blocks = ceil_divide(tiles(sample), tiles_in_block);
+      total += sample(blocking) / least_cycles(sample);
+    }
+    return total / static_cast<double>(samples_.size()) * least_cycles(samples_[0]);
+  }
+
+ private:
+  static double least_cycles(const Pricing& at) {
+    const double bytes = 4 * static_cast<double>(at.size.depth) * static_cast<double>(at.size.columns);
+    const double multiplies = static_cast<double>(at.size.rows) * bytes / at.target.vector_bytes;
+    return with_weights_streamed(at.target, multiplies / at.target.multiplies_per_cycle, bytes);
+  }
+
+  std::vector<Pricing> samples_;
+};
+
+std::vector<Priced> cheapest_blockings(const Problem& problem) {
+  const ProductForm form(problem);
+  const Pricing pricing(problem, form);
+  std::vector<Blocking> all = blockings(problem.target, pricing.size);
+  if (problem.as<graph::MatMul>() == nullptr || pricing.size.rows_are_known)
+    return cheapest_of_each_kind(all, pricing, configurations_offered);
+  for (Blocking& blocking : all) blocking.fills_blocks = true;
+  return cheapest_of_each_kind(all, RangePricing(pricing, form.rows().bounds().min), configurations_offered);
+}
+
 }  // namespace
 
 std::vector<Candidate> contraction(const Problem& problem) {
   if (!ProductForm::applies(problem)) return {};
-  const Pricing pricing(problem, ProductForm(problem));
   std::vector<Candidate> offers;
-  for (const Priced& priced :
-       cheapest_of_each_kind(blockings(problem.target, pricing.size), pricing, configurations_offered)) {
+  for (const Priced& priced : cheapest_blockings(problem)) {
     offers.push_back({"contraction", to_string(priced.blocking), priced.cycles,
                       [blocking = priced.blocking](Builder& b, const Problem& p, const Callbacks& io) {
                         Contraction(b, p, io, blocking).build();

@@ -16,6 +16,9 @@ std::vector<Candidate> row_reduction(const Problem& problem);
 std::vector<Candidate> scatter_and_scan(const Problem& problem);
 /// Sorting, compaction and non-max suppression.
 std::vector<Candidate> selection(const Problem& problem);
+/// Softmax and Normalize.
+std::vector<Candidate> normalization(const Problem& problem);
+std::vector<Candidate> attention(const Problem& problem);
 /// Binds and checks sizes.
 std::vector<Candidate> sizes(const Problem& problem);
 /// Any problem that has no generator of its own.

@@ -94,8 +94,13 @@ double multiplying_cycles(const Target& target, const ProductSize& size, const B
     return real(whole_panels) * tile_cycles(target, size, rows, vectors) +
            tile_cycles(target, size, rows, all_vectors % vectors);
   };
-  const double arithmetic =
-      real(tiles - short_tiles) * row_of_tiles(height) + real(short_tiles) * row_of_tiles(height - 1);
+  double arithmetic = real(tiles - short_tiles) * row_of_tiles(height);
+  if (short_tiles > 0) arithmetic += real(short_tiles) * row_of_tiles(height - 1);
+  if (const int64_t rest = size.rows % height; !size.rows_are_known && rest > 0) {
+    // What remains is done by its binary digits.
+    arithmetic -= row_of_tiles(height);
+    for (int64_t digit = 1; digit <= rest; digit *= 2) arithmetic += row_of_tiles(rest & digit);
+  }
 
   const double panels = real(ceil_divide(all_vectors, int64_t{vectors}));
   const double panel = real(size.depth * vectors * target.vector_bytes);

@@ -23,9 +23,8 @@ bool ProductForm::applies(const Problem& problem) {
   if (convolution == nullptr && matmul == nullptr) return false;
   // The right operand is f32 too, or half-precision weights, which are widened as they are packed or staged.
   return problem.operands[0].type.dtype == DType::f32 &&
-         (convolution != nullptr
-              ? convolution->accumulator == DType::f32 && !convolution->window.empty()
-              : matmul->accumulator == DType::f32 && problem.type.shape.back().is_constant());
+         (convolution != nullptr ? convolution->accumulator == DType::f32 && !convolution->window.empty()
+                                 : matmul->accumulator == DType::f32);
 }
 
 ProductForm::ProductForm(const Problem& problem)
@@ -71,7 +70,7 @@ void ProductForm::describe_matmul() {
   const size_t rows_axis = row_shape_.size() - 2;
   access_ = left_.view ? LeftAccess::in_place : LeftAccess::staged_rows;
   batch_ = Shape(rows_axis, 1);
-  columns_ = row_shape_.back().value();
+  columns_ = max(row_shape_.back(), 0);
   row_shape_.back() = 1;
   for (size_t axis = 0; axis < rows_axis; ++axis) {
     if (right_.type.shape[axis] != 1 || !joins_rows(row_shape_[axis], row_shape_[rows_axis])) {
@@ -88,7 +87,8 @@ Index ProductForm::depth() const {
 }
 
 ProductSize ProductForm::size() const {
-  ProductSize size{planned(rows()), columns_, planned(depth()), rows().is_constant(), planned(rows())};
+  ProductSize size{planned(rows()), planned(columns_), planned(depth()), rows().is_constant(),
+                   planned(rows())};
   if (access_ == LeftAccess::staged_rows) return size;
 
   const Shape strides = access_ == LeftAccess::in_place && left_.view

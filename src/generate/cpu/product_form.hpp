@@ -22,7 +22,7 @@ class ProductForm {
 
   [[nodiscard]] const Shape& batch() const { return batch_; }
   [[nodiscard]] Index rows() const { return element_count(row_shape_); }
-  [[nodiscard]] int64_t columns() const { return columns_; }
+  [[nodiscard]] const Index& columns() const { return columns_; }
   [[nodiscard]] Index depth() const;
   [[nodiscard]] LeftAccess access() const { return access_; }
   [[nodiscard]] ProductSize size() const;
@@ -53,7 +53,7 @@ class ProductForm {
   LeftAccess access_ = LeftAccess::in_place;
   Shape batch_;
   Shape row_shape_;  // the result's shape, with 1 for the columns and for what is in the batch
-  int64_t columns_ = 0;
+  Index columns_;
   graph::AxisOrder left_order_;
   std::vector<size_t> right_depth_axes_;
 };

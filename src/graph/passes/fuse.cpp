@@ -40,8 +40,10 @@ bool reads_repeatedly(const Graph& graph, const Node& user, ValueId value) {
     return value != user.inputs[0] && shape != graph[user.inputs[1]].type.shape;
   }
   if (user.as<Attention>() != nullptr) {
+    // A mask of queries by keys is computed again for each head, since storing it would take as much memory
+    // as a head's scores.
     const auto masks = std::span(user.inputs).subspan(3);
-    return std::ranges::find(masks, value) != masks.end();
+    return std::ranges::find(masks, value) != masks.end() && (shape.back() == 1 || shape.end()[-2] == 1);
   }
   if (const auto* reindex = user.as<Reindex>()) {
     return !reindex->fill && !always_at_most(element_count(user.type.shape), element_count(shape));

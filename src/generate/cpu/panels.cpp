@@ -1,0 +1,93 @@
+#include "generate/cpu/panels.hpp"
+
+#include <algorithm>
+#include <vector>
+
+#include "base/arithmetic.hpp"
+
+namespace strop::generate::cpu {
+namespace {
+
+// Of as many vectors as they have lanes. Each round swaps the blocks off the diagonal at one scale.
+void transpose(Builder& b, std::vector<Value>& square) {
+  const size_t lanes = square.size();
+  for (size_t distance = 1; distance < lanes; distance *= 2) {
+    std::vector<int> partners;
+    std::vector<Value> bits;
+    for (size_t i = 0; i < lanes; ++i) {
+      partners.push_back(static_cast<int>(i ^ distance));
+      bits.push_back(b.literal({DType::boolean, 1}, (i & distance) != 0 ? 1 : 0));
+    }
+    const Value is_upper = b.pack(bits);
+    for (size_t i = 0; i < lanes; ++i) {
+      if ((i & distance) != 0) continue;
+      const Value low = square[i];
+      const Value high = square[i + distance];
+      square[i] = b.apply(ScalarOp::select, {is_upper, b.shuffle(high, partners), low});
+      square[i + distance] = b.apply(ScalarOp::select, {is_upper, high, b.shuffle(low, partners)});
+    }
+  }
+}
+
+// Gives `rows` rows from `k` on, of the vector of columns from `first` on. The last column stands in for
+// those past it.
+std::vector<Value> load_transposed(Builder& b, const RightMatrix& matrix, Coordinates k, int rows,
+                                   const Index& first, int lanes) {
+  std::vector<int> widening;
+  for (int i = 0; i < lanes; ++i) widening.push_back(std::min(i, rows - 1));
+  k.back() += lane(rows);
+  std::vector<Value> square;
+  for (int i = 0; i < lanes; ++i) {
+    const Value column = matrix.load(k, min(first + i, max(matrix.columns - 1, 0)), rows);
+    square.push_back(rows == 1 || rows == lanes ? column : b.shuffle(column, widening));
+  }
+  if (rows == 1) return {b.pack(square)};
+  transpose(b, square);
+  square.resize(static_cast<size_t>(rows));
+  return square;
+}
+
+}  // namespace
+
+bool lies_by_columns(const Operand& matrices) {
+  return graph::innermost_axis(matrices.type.shape, matrices.order) + 2 == matrices.type.shape.size();
+}
+
+RightPanels stage_panels(Builder& b, const RightMatrix& matrix, int vectors, int lanes, const Range& panels,
+                         int64_t most_panels, const kernel::Condition& is_stale) {
+  const int width = vectors * lanes;
+  const Index depth = element_count(matrix.depth);
+  const Buffer staged = b.scratch(DType::f32, checked_multiply(most_panels * width, planned(depth)));
+  const Index origin = -panels.begin * width * depth;
+
+  const auto stage = [&](const Index& first, const Index& columns) {
+    const Index pitch = ceil_divide(columns, lanes) * lanes;
+    const auto row_at = [&](const Coordinates& k) {
+      return origin + first * depth + flatten(k, matrix.depth) * pitch;
+    };
+    if (!matrix.lies_by_columns) {
+      loop_nest(b, matrix.depth, [&](const Coordinates& k) {
+        for_pieces(b, columns, lanes, [&](const Index& within, int used) {
+          b.store(staged, row_at(k) + within, matrix.load(k, first + within + lane(used), used));
+        });
+      });
+      return;
+    }
+    Shape outer = matrix.depth;
+    outer.back() = pitch / lanes;
+    loop_nest(b, outer, [&](Coordinates k) {
+      const Index within = k.back() * lanes;
+      for_pieces(b, matrix.depth.back(), lanes, [&](const Index& start, int rows) {
+        k.back() = start;
+        for (const Value row : load_transposed(b, matrix, k, rows, first + within, lanes)) {
+          b.store(staged, row_at(k) + within, row);
+          k.back() += 1;
+        }
+      });
+    });
+  };
+  b.when(is_stale, [&] { for_panels(b, matrix.columns, width, panels, stage); });
+  return {staged, origin, matrix.columns, false};
+}
+
+}  // namespace strop::generate::cpu

@@ -1,0 +1,238 @@
+"""Softmax, normalisation, GELU and attention are found in the forms that exporters write."""
+
+import numpy as np
+import onnx
+import pytest
+from onnx import helper
+from onnx_cases import assert_matches, ints, make_model, noise
+
+import strop
+
+
+class Formula:
+    """Builds a model from calls such as `f.Add("x", 1.0)`. An operand that is no name is a constant."""
+
+    def __init__(self):
+        self.nodes, self.constants = [], {}
+
+    def __getattr__(self, operator):
+        def call(*operands, **attributes):
+            name = f"{operator}{len(self.nodes)}"
+            self.nodes.append(
+                helper.make_node(operator, [*map(self.name_of, operands)], [name], name, **attributes)
+            )
+            return name
+
+        return call
+
+    def name_of(self, operand):
+        if isinstance(operand, str):
+            return operand
+        name = f"constant{len(self.constants)}"
+        self.constants[name] = np.float32(operand) if isinstance(operand, float) else operand
+        return name
+
+    def mean(self, x, *axes):
+        return self.ReduceMean(x, ints(*axes or [-1]))
+
+
+@pytest.fixture
+def kernels_of(cli):
+    """Checks a formula's results for each feed, and gives its kernels."""
+
+    def check(formula, *feeds, shapes=None, dims=None, opset=18):
+        f = Formula()
+        result = formula(f)
+        outputs = [result] if isinstance(result, str) else result
+        model = make_model(f.nodes, feeds[0], f.constants, outputs=outputs, shapes=shapes, opset=opset)
+        ranges = {name: strop.Range(*ends) for name, ends in (dims or {}).items()}
+        compiled = strop.compile(model, dims=ranges, recompile=False)
+        for feed in feeds:
+            assert_matches(compiled, model, feed)
+        compiled.save("m.strop")
+        onnx.save(model, "m.onnx")
+        kernels = cli.json("inspect", "m.strop", "--show", "plan")["programs"][0]["kernels"]
+        assert {name for kernel in kernels for name in kernel["nodes"]} >= {node.name for node in f.nodes}
+        return [kernel["name"].split("_")[0] for kernel in kernels]
+
+    return check
+
+
+def layer_norm(f):
+    centred = f.Sub("x", f.mean("x"))
+    normal = f.Div(centred, f.Sqrt(f.Add(f.mean(f.Pow(centred, 2.0)), 1e-5)))
+    return f.Add(f.Mul(normal, noise(37)), noise(37, low=0))
+
+
+def layer_norm_by_moments(f):
+    mean = f.mean("x")
+    variance = f.Sub(f.mean(f.Mul("x", "x")), f.Mul(mean, mean))
+    return f.Mul(f.Reciprocal(f.Sqrt(f.Add(1e-2, variance))), f.Sub("x", mean))
+
+
+def layer_norm_without_kept_axes(f):
+    centred = f.Sub("x", f.Unsqueeze(f.ReduceMean("x", ints(1), keepdims=0), ints(1)))
+    variance = f.ReduceMean(f.Mul(centred, centred), ints(1), keepdims=0)
+    return f.Div(centred, f.Unsqueeze(f.Sqrt(f.Add(variance, 1e-3)), ints(1)))
+
+
+def rms_norm(f):
+    return f.Mul(noise(37), f.Mul("x", f.Div(1.0, f.Sqrt(f.Add(f.mean(f.Pow("x", 2.0)), 1e-6)))))
+
+
+def group_norm(f):
+    groups = f.InstanceNormalization(f.Reshape("x", ints(0, 2, -1)), noise(2), noise(2, low=0))
+    return f.Mul(f.Reshape(groups, ints(2, 6, 37)), noise(6, 1))
+
+
+def softmax(f):
+    powers = f.Exp(f.Sub("x", f.ReduceMax("x", ints(1))))
+    return f.Div(powers, f.ReduceSum(powers, ints(1)))
+
+
+def log_softmax(f):
+    shifted = f.Sub("x", f.ReduceMax("x", ints(-1)))
+    return f.Sub(shifted, f.Log(f.ReduceSum(f.Exp(shifted), ints(-1))))
+
+
+@pytest.mark.parametrize(
+    ("formula", "kernel"),
+    [
+        (layer_norm, "normalize"),
+        (layer_norm_by_moments, "normalize"),
+        (layer_norm_without_kept_axes, "normalize"),
+        (rms_norm, "normalize"),
+        (group_norm, "normalize"),
+        (lambda f: f.LayerNormalization("x", noise(6, 37), axis=1), "normalize"),
+        (softmax, "softmax"),
+        (log_softmax, "softmax"),
+        (lambda f: f.Softmax("x", axis=0), "softmax"),
+    ],
+)
+def test_a_function_of_rows_is_one_kernel(kernels_of, formula, kernel):
+    assert kernels_of(formula, {"x": noise(2, 6, 37)}) == [kernel]
+
+
+@pytest.mark.parametrize(
+    ("formula", "kernel"), [(layer_norm_by_moments, "normalize"), (log_softmax, "softmax")]
+)
+def test_rows_may_have_any_length(kernels_of, formula, kernel):
+    feeds = [{"x": noise(3, length)} for length in (2, 16, 33, 70)]
+    assert kernels_of(formula, *feeds, shapes={"x": [3, "n"]}, dims={"n": (1, 70)}) == [kernel]
+
+
+def shared_mean(f):
+    mean = f.mean("x")
+    centred = f.Sub("x", mean)
+    return [f.Div(centred, f.Sqrt(f.mean(f.Mul(centred, centred)))), mean]
+
+
+def mixed_axes(f):
+    powers = f.Exp(f.Sub("x", f.ReduceMax("x", ints(0))))
+    return f.Div(powers, f.ReduceSum(powers, ints(1)))
+
+
+def another_row(f):
+    return f.Div("x", f.Sqrt(f.ReduceMean(f.Mul("x", "x"), ints(1), keepdims=0)))
+
+
+def unbiased(f):
+    return f.Div("x", f.Sqrt(f.Div(f.ReduceSum(f.Mul("x", "x"), ints(1)), 8.0)))
+
+
+@pytest.mark.parametrize("formula", [shared_mean, mixed_axes, another_row, unbiased])
+def test_a_reduction_that_means_something_else_stays(kernels_of, formula):
+    assert "reduce" in kernels_of(formula, {"x": noise(9, 9)})
+
+
+def tanh_argument(f, x):
+    return f.Mul(f.Add(x, f.Mul(f.Pow(x, 3.0), 0.044715)), 0.7978845608)
+
+
+@pytest.mark.parametrize(
+    ("gelu", "function"),
+    [
+        (lambda f, x: f.Mul(f.Mul(x, f.Add(f.Erf(f.Div(x, 2**0.5)), 1.0)), 0.5), "erf"),
+        (lambda f, x: f.Mul(x, f.Mul(0.5, f.Add(1.0, f.Erf(f.Mul(x, 0.5**0.5))))), "erf"),
+        (lambda f, x: f.Mul(f.Mul(x, 0.5), f.Add(f.Tanh(tanh_argument(f, x)), 1.0)), "sigmoid"),
+        (lambda f, x: f.Gelu(x, approximate="tanh"), "sigmoid"),
+    ],
+)
+def test_gelu_is_one_map_in_the_kernel_of_its_product(kernels_of, cli, gelu, function):
+    def formula(f):
+        return gelu(f, f.Add(f.MatMul("x", noise(8, 40, low=-1, high=1)), noise(40)))
+
+    assert kernels_of(formula, {"x": noise(5, 8)}, opset=20) == ["matmul"]
+    graph = cli.json("inspect", "m.onnx", "--show", "graph")["graph"]
+    assert graph.count("map[") == 2
+    assert function in graph
+
+
+def product(f, queries="q", keys="k"):
+    return f.MatMul(queries, f.Transpose(keys, perm=[0, 1, 3, 2]))
+
+
+def added_mask(f):
+    return f.MatMul(f.Softmax(f.Add(f.Div(product(f), 4.0), f.Where("seen", 0.0, -np.inf))), "v")
+
+
+def safe_softmax(f):
+    scores = product(f, f.Mul("q", 0.5), f.Mul("k", 0.5))
+    weights = f.Softmax(f.Add(scores, f.Where("seen", 0.0, -np.inf)))
+    return f.MatMul(f.Where(f.IsNaN(weights), 0.0, weights), "v")
+
+
+def soft_cap(f):
+    capped = f.Mul(f.Tanh(f.Div(product(f), 20.0)), 20.0)
+    return f.MatMul(f.Softmax(f.Where("seen", capped, -1e30)), "v")
+
+
+def folded_heads(f):
+    def fold(x):
+        by_position = f.Reshape(f.Transpose(x, perm=[2, 0, 1, 3]), ints(0, 8, 16))
+        return f.Transpose(by_position, perm=[1, 0, 2])
+
+    scores = f.Unsqueeze(f.MatMul(fold("q"), f.Transpose(fold("k"), perm=[0, 2, 1])), ints(0))
+    masked = f.Where("seen", f.Reshape(scores, ints(2, 4, 0, 0)), -1e4)
+    return f.MatMul(f.Softmax(f.Squeeze(f.Reshape(masked, ints(1, 8, 0, 0)), ints(0))), fold("v"))
+
+
+def grouped_queries(f):
+    def repeat(x):
+        shared = f.Unsqueeze(f.Slice(x, ints(0), ints(2), ints(1)), ints(2))
+        return f.Reshape(f.Expand(shared, ints(1, 1, 2, 1, 1)), ints(2, 4, -1, 16))
+
+    return f.MatMul(f.Softmax(product(f, "q", repeat("k"))), repeat("v"))
+
+
+def attention_feed(queries, keys):
+    seen = noise(2, 1, queries, keys) > -1
+    seen[0, 0, 0] = False
+    q, k = noise(2, 4, queries, 16, low=-1, high=1), noise(2, 4, keys, 16, low=-2, high=2)
+    return {"q": q, "k": k, "v": noise(2, 4, keys, 16), "seen": seen}
+
+
+RANGED = {"q": [2, 4, "m", 16], "k": [2, 4, "n", 16], "v": [2, 4, "n", 16], "seen": [2, 1, "m", "n"]}
+
+
+@pytest.mark.parametrize("formula", [added_mask, safe_softmax, soft_cap, folded_heads, grouped_queries])
+def test_attention_is_one_kernel(kernels_of, formula):
+    feeds = [attention_feed(*sizes) for sizes in [(1, 300), (29, 67), (50, 3)]]
+    assert kernels_of(formula, *feeds, shapes=RANGED, dims={"m": (1, 50), "n": (1, 300)}) == ["attention"]
+
+
+def weights_are_an_output(f):
+    weights = f.Softmax(product(f))
+    return [f.MatMul(weights, "v"), weights]
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        weights_are_an_output,
+        lambda f: f.MatMul(f.Softmax(product(f), axis=2), "v"),
+        lambda f: f.MatMul(f.Transpose(f.Softmax(product(f)), perm=[0, 1, 3, 2]), "v"),
+    ],
+)
+def test_products_that_are_no_attention_stay(kernels_of, formula):
+    assert kernels_of(formula, attention_feed(9, 9)) == ["matmul", "softmax", "matmul"]
