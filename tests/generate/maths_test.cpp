@@ -18,13 +18,13 @@ constexpr double infinity = std::numeric_limits<double>::infinity();
 constexpr double nan = std::numeric_limits<double>::quiet_NaN();
 
 std::vector<double> compute(const Target& target, const std::vector<std::vector<double>>& operands,
-                            const std::function<Scalar(const Scalars&)>& body) {
+                            const std::function<Scalar(const Scalars&)>& body, DType dtype = DType::f32) {
   Case c(0);
   std::vector<graph::ValueId> inputs;
   std::vector<graph::Tensor> tensors;
   for (const std::vector<double>& operand : operands) {
-    inputs.push_back(c.input({std::ssize(operand)}));
-    tensors.push_back(graph::from_doubles(DType::f32, {std::ssize(operand)}, operand));
+    inputs.push_back(c.input({std::ssize(operand)}, dtype));
+    tensors.push_back(graph::from_doubles(dtype, {std::ssize(operand)}, operand));
   }
   c.b.output("y", c.b.map(inputs, body));
   return to_doubles(execute(compile::compile_graph(c.graph, {target}), tensors).at(0));
@@ -60,6 +60,24 @@ TEST_P(Maths, FunctionsAreAccurateEverywhere) {
   expect_accurate(
       target, ScalarOp::sigmoid, [](double x) { return 1 / (1 + std::exp(-x)); },
       target.has_fma ? 6e-7 : 6e-6);
+}
+
+// Not every target has a rounding instruction or a fused multiply-add.
+TEST_P(Maths, LongExpansionsNeedNoLibrary) {
+  const std::vector<double> x{0.3, -7, 1e6 + 0.5, 1e22, -1e300};
+  const std::vector<double> y{-500.25, 21, 31.5, 0.1, 1};
+  const auto expect = [&](ScalarOp op, double (*exact)(double, double)) {
+    const auto body = [op](const Scalars& v) {
+      return graph::apply(op, {v.begin(), v.begin() + operand_count(op)});
+    };
+    const std::vector<double> found = compute(GetParam().target, {x, y}, body, DType::f64);
+    for (size_t i = 0; i < x.size(); ++i)
+      EXPECT_DOUBLE_EQ(found[i], exact(x[i], y[i])) << to_string(op) << " of " << x[i];
+  };
+  expect(ScalarOp::sin, [](double a, double) { return std::sin(a); });
+  expect(ScalarOp::floor, [](double a, double) { return std::floor(a); });
+  expect(ScalarOp::power, [](double a, double b) { return std::pow(a, b); });
+  expect(ScalarOp::remainder, [](double a, double b) { return std::fmod(a, b); });
 }
 
 TEST_P(Maths, MinimumAndMaximumKeepNaN) {

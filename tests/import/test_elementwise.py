@@ -173,7 +173,7 @@ def test_a_half_precision_network_sums_exactly_as_a_single_precision_one():
             make_node("Conv", ["x", "dense", "bias"], ["a"], pads=[1, 1, 1, 1]),
             make_node("Relu", ["a"], ["b"]),
             make_node("Conv", ["b", "depthwise"], ["c"], group=32),
-            make_node("GlobalAveragePool", ["c"], ["d"]),
+            make_node("GlobalMaxPool", ["c"], ["d"]),
             make_node("Flatten", ["d"], ["e"]),
             make_node("Gemm", ["e", "head"], ["y"], transB=1),
         ]

@@ -10,16 +10,33 @@ namespace {
 const std::map<std::string_view, Operator>& table() {
   static const auto operators = [] {
     std::map<std::string_view, Operator> all;
-    for (const auto family : {
-             activation_operators,    attention_operators,   control_operators,
-             einsum_operators,        elementwise_operators, fused_activation_operators,
-             gathering_operators,     logic_operators,       matrix_operators,
-             normalization_operators, pooling_operators,     recurrent_operators,
-             reduction_operators,     region_operators,      reshaping_operators,
-             resize_operators,        sampling_operators,    selection_operators,
-             sequence_operators,      signal_operators,      slicing_operators,
-             token_operators,         value_operators,       window_operators,
-         }) {
+    for (const auto family : {activation_operators,
+                              attention_operators,
+                              bit_packing_operators,
+                              control_operators,
+                              einsum_operators,
+                              elementwise_operators,
+                              fused_activation_operators,
+                              gathering_operators,
+                              gguf_operators,
+                              logic_operators,
+                              matrix_operators,
+                              normalization_operators,
+                              pooling_operators,
+                              quantisation_operators,
+                              recurrent_operators,
+                              reduction_operators,
+                              region_operators,
+                              reshaping_operators,
+                              resize_operators,
+                              sampling_operators,
+                              selection_operators,
+                              sequence_operators,
+                              signal_operators,
+                              slicing_operators,
+                              token_operators,
+                              value_operators,
+                              window_operators}) {
       for (const Operator& entry : family())
         ensure(all.emplace(entry.name, entry).second, "an operator is listed twice");
     }

@@ -21,15 +21,18 @@ const Operator* find_operator(std::string_view name);
 // The table's parts, one for each file in operators/.
 std::vector<Operator> activation_operators();
 std::vector<Operator> attention_operators();
+std::vector<Operator> bit_packing_operators();
 std::vector<Operator> control_operators();
 std::vector<Operator> einsum_operators();
 std::vector<Operator> elementwise_operators();
 std::vector<Operator> fused_activation_operators();
 std::vector<Operator> gathering_operators();
+std::vector<Operator> gguf_operators();
 std::vector<Operator> logic_operators();
 std::vector<Operator> matrix_operators();
 std::vector<Operator> normalization_operators();
 std::vector<Operator> pooling_operators();
+std::vector<Operator> quantisation_operators();
 std::vector<Operator> recurrent_operators();
 std::vector<Operator> reduction_operators();
 std::vector<Operator> region_operators();

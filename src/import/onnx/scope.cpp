@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "import/onnx/bodies.hpp"
+#include "import/onnx/initializers.hpp"
 #include "import/onnx/operators.hpp"
 #include "import/onnx/outline.hpp"
 
@@ -89,9 +90,8 @@ std::optional<ValueId> Scope::find(std::string_view name) const {
 
 Values Scope::run_graph(const GraphProto& graph, const Operands& inputs) {
   for (size_t i = 0; i < inputs.size(); ++i) define(graph.inputs[i].name, inputs[i]);
-  for (const TensorProto& initializer : graph.initializers) {
-    define(initializer.name, translation_.builder.constant(translation_.tensors.read(initializer)));
-  }
+  const Values constants = add_initializers(graph, translation_.tensors, translation_.builder);
+  for (size_t i = 0; i < constants.size(); ++i) define(graph.initializers[i].name, constants[i]);
   return run_from(graph, 0);
 }
 

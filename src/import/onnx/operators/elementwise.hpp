@@ -12,6 +12,16 @@ using UnaryBody = std::function<Scalar(const Scalar&)>;
 inline Scalar number(double value, const Scalar& like) { return graph::literal(value, like.dtype); }
 inline Scalar call(ScalarOp op, const Scalar& x) { return graph::apply(op, {x}); }
 
+inline Scalar operator<<(const Scalar& x, const Scalar& count) {
+  return graph::apply(ScalarOp::shift_left, {x, count});
+}
+inline Scalar operator>>(const Scalar& x, const Scalar& count) {
+  return graph::apply(ScalarOp::shift_right, {x, count});
+}
+inline Scalar operator<<(const Scalar& x, int count) { return x << number(count, x); }
+inline Scalar operator>>(const Scalar& x, int count) { return x >> number(count, x); }
+inline Scalar operator&(const Scalar& x, int mask) { return x & number(mask, x); }
+
 /// The node's result is `body` of each element of its first input.
 Values map_input(Node& node, const UnaryBody& body);
 /// The same, but refuses an input that is not of a floating-point type.

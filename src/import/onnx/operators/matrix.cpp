@@ -6,19 +6,6 @@
 namespace strop::import::onnx {
 namespace {
 
-// A vector is a matrix of one row on the left and of one column on the right, and the result lacks that axis.
-ValueId multiply(graph::Builder& builder, ValueId left, ValueId right) {
-  const bool is_row = builder.shape(left).size() == 1;
-  const bool is_column = builder.shape(right).size() == 1;
-  if (is_row) left = builder.reshape(left, {1, builder.shape(left)[0]});
-  if (is_column) right = builder.reshape(right, {builder.shape(right)[0], 1});
-  const ValueId product = builder.matmul(left, right);
-  Shape shape = builder.shape(product);
-  if (is_row) shape.erase(shape.end() - 2);
-  if (is_column) shape.pop_back();
-  return builder.reshape(product, shape);
-}
-
 Values matmul(Node& node) {
   const ValueId left = node.input(0);
   return {multiply(node.builder(), left, node.input(1))};

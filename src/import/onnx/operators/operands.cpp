@@ -48,6 +48,18 @@ ValueId combine(Node& node, ScalarOp op, ValueId a, ValueId b) {
   return node.map({a, b}, [&](const Scalars& x) { return graph::apply(op, x); });
 }
 
+ValueId multiply(graph::Builder& builder, ValueId left, ValueId right) {
+  const bool is_row = builder.shape(left).size() == 1;
+  const bool is_column = builder.shape(right).size() == 1;
+  if (is_row) left = builder.reshape(left, {1, builder.shape(left)[0]});
+  if (is_column) right = builder.reshape(right, {builder.shape(right)[0], 1});
+  const ValueId product = builder.matmul(left, right);
+  Shape shape = builder.shape(product);
+  if (is_row) shape.erase(shape.end() - 2);
+  if (is_column) shape.pop_back();
+  return builder.reshape(product, shape);
+}
+
 ValueId square(Node& node, ValueId value) {
   return node.map({value}, [](const Scalars& x) { return x[0] * x[0]; });
 }

@@ -26,6 +26,9 @@ DType working_type(DType dtype);
 ValueId widened(Node& node, ValueId value);
 
 ValueId combine(Node& node, ScalarOp op, ValueId a, ValueId b);
+/// A vector is a matrix of one row on the left and of one column on the right, and the result lacks that
+/// axis.
+ValueId multiply(graph::Builder& builder, ValueId left, ValueId right);
 ValueId square(Node& node, ValueId value);
 ValueId zeros(Node& node, const Shape& shape, DType dtype);
 /// Makes two axes of `axis`, of which the first has `parts` elements.
