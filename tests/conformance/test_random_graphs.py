@@ -1,0 +1,65 @@
+"""Seeded random graphs: compiled code against the reference interpreter, and both against two peers.
+
+`STROP_TEST_SEEDS=10` runs ten times as many.
+"""
+
+import contextlib
+import os
+import zlib
+
+import numpy as np
+import onnx
+import pytest
+from random_graph import run_onnxruntime, run_specification
+from random_operators import random_graph
+
+import strop
+from strop._compile import interpret
+
+SEEDS = 120 * int(os.environ.get("STROP_TEST_SEEDS", "1"))
+
+
+def agree(found, expected, tolerance):
+    if (found.dtype, found.shape) != (expected.dtype, expected.shape):
+        return False
+    if found.dtype.kind != "f":
+        return np.array_equal(found, expected)
+    return np.allclose(found, expected, rtol=0, atol=tolerance, equal_nan=True)
+
+
+def peers_answers(model, worlds):
+    answers = []
+    for run in (run_onnxruntime, run_specification):
+        with contextlib.suppress(Exception):  # each lacks some operators and types
+            answers.append(run(model, worlds))
+    return answers
+
+
+def check(graph, model, ranges, worlds):
+    compiled = strop.compile(model, dims=ranges, threads=2, cache=False)
+    peers = peers_answers(model, worlds)
+    floats = [array for value in graph.results if value.dtype.kind == "f" for array in value.arrays]
+    rounding = 1e-4 * max([1, *(float(np.abs(array).max(initial=0)) for array in floats)])
+    for world, feeds in enumerate(worlds):
+        found, reference = compiled.run(feeds), interpret(model, feeds)
+        for i, output in enumerate(graph.outputs()):
+            tolerance = 0 if output.exact else rounding
+            where = f"'{output.name}' in world {world} of\n{onnx.printer.to_text(model.graph)}"
+            ours = found[output.name]
+            assert agree(ours, reference[output.name], tolerance), f"the interpreter differs on {where}"
+            # Each peer has faults of its own, so only what they have in common binds.
+            theirs = [answer[world][i] for answer in peers]
+            if len(theirs) == 2 and agree(*theirs, tolerance):
+                assert agree(ours, theirs[0], tolerance), f"both peers differ on {where}"
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_a_random_graph_with_each_operand_both_fed_and_constant(seed):
+    graph = random_graph(seed)
+    for side in (0, 1):
+        check(
+            graph,
+            *graph.variant(
+                lambda leaf, side=side: zlib.crc32(f"{seed}{leaf.name}".encode()) // 2 % 2 == side
+            ),
+        )
