@@ -239,6 +239,40 @@ def test_sequences_and_optionals_inside_a_graph():
     check(text, cases, dims={"n": strop.Range(1, 4)})
 
 
+def test_a_list_that_a_ranged_number_of_rounds_append_to():
+    text = """g (float[n, 2, 3] x, float[2, 3] h) => (float[?, ?] y, float[?, ?, ?] z, last, length)
+        <bool yes = {1}, int64 zero = {0}, int64 back = {-1}> {
+        shape = Shape(x)
+        n = Gather(shape, zero)
+        first = SequenceConstruct(h)
+        list, state = Loop(n, yes, first, h) <body = l (int64 i, bool c, s, v) => (c2, s3, v2) {
+            c2 = Identity(c)
+            row = Gather(x, i)
+            v2 = Add(v, row)
+            s2 = SequenceInsert(s, row)
+            s3 = SequenceInsert(s2, v2)
+        }>
+        y = ConcatFromSequence<axis = 1>(list)
+        z = ConcatFromSequence<axis = -1, new_axis = 1>(list)
+        last = SequenceAt(list, back)
+        length = SequenceLength(list)
+    }"""
+    ranges = {"n": strop.Range(0, 4)}
+    check(text, [{"x": noise(n, 2, 3), "h": noise(2, 3)} for n in (4, 0, 1)], dims=ranges)
+    reading = text.replace("Gather(x, i)", "SequenceAt(s, back)")
+    assert "length must be constant" in refusal(reading, dims=ranges)
+
+
+def test_half_precision_in_a_loop():
+    text = """g (int64 m, float16[3] x) => (float16[3] y, float16[?, 3] all) <bool yes = {1}> {
+        y, all = Loop(m, yes, x) <body = l (i, c, v) => (c, sum, v) { sum = Add(v, x) }>
+    }"""
+    x = np.array([1, 2, -0.5], np.float16)
+    y, rows = check(text, [])(count(2), x)
+    np.testing.assert_array_equal(y, 3 * x, strict=True)
+    np.testing.assert_array_equal(rows, np.stack([x, 2 * x]), strict=True)
+
+
 @pytest.mark.parametrize(
     ("text", "expected"),
     [

@@ -30,6 +30,7 @@ ValueId bring_in(Translation& body, ValueId value) {
   if (outer.containers.contains(value)) {
     Container container = outer.containers.at(value);
     for (ValueId& element : container.elements) element = body.capture(outer, element);
+    if (container.rows) container.rows = body.capture(outer, *container.rows);
     return body.add(std::move(container));
   }
   if (outer.known.is_known(value)) return builder.constant(outer.known.tensor(value));
@@ -70,7 +71,7 @@ class LoopBuilder {
   }
 
   Values build(const ConditionalStep& step) {
-    const std::set<std::string> names = builder_.names()->taken;
+    const graph::SymbolNames names = *builder_.names();
     while (true) {
       Translation body(&node_.translation());
       Node inner = node_.within(body);
@@ -81,7 +82,7 @@ class LoopBuilder {
       check(body, round.values);
       if (!widen_carried(body, round.values) && !lift_limit(body, round))
         return add_loop(body, carried, round);
-      builder_.names()->taken = names;
+      *builder_.names() = names;
     }
   }
 
@@ -358,7 +359,7 @@ Values choose(Translation& outer, const Index& condition,
       return branch(outer, holds);
   }
 
-  const std::set<std::string> names = outer.builder.names()->taken;
+  const graph::SymbolNames names = *outer.builder.names();
   std::array<Branch, 2> branches{Branch(outer), Branch(outer)};
   for (const bool holds : {true, false}) {
     auto& [body, outputs] = branches.at(holds ? 0 : 1);
@@ -371,7 +372,7 @@ Values choose(Translation& outer, const Index& condition,
       outputs = branch(body, holds);
     } catch (const Error& error) {
       if (error.fault() != Fault::model) throw;
-      outer.builder.names()->taken = names;
+      *outer.builder.names() = names;
       outer.builder.require(truth_of(!holds) - 1,
                             {{format("these inputs take a branch that is invalid: {}", error.what())}});
       outer.assumed.push_back(truth_of(!holds));

@@ -26,6 +26,12 @@ class Scope;
 struct Container {
   bool is_sequence = true;
   Values elements;
+  /// Instead of `elements`, where only the run knows their number: all of them, stacked along a first axis.
+  std::optional<ValueId> rows;
+  /// In the body of such a loop, the loop's operand that `elements` are appended to. It cannot be read there.
+  const ValueId* continues = nullptr;
+
+  [[nodiscard]] bool is_listed() const { return is_sequence && !rows && continues == nullptr; }
 };
 
 /// A graph that nodes are translated into: the model's, or a body within it.

@@ -33,25 +33,75 @@ ValueId as_declared(Node& body, ValueId scalar, const ValueInfo& input) {
   return input.shape && input.shape->size() == 1 ? body.builder().reshape(scalar, {1}) : scalar;
 }
 
+void require_carriable(bool holds) {
+  if (holds) return;
+  refuse(
+      Fault::unsupported,
+      "its number of rounds is not constant, so it can carry a sequence only to append to it in every round");
+}
+
 // A sequence exists only while the model is translated, so each round is translated on its own.
-Values unroll(Node& node, const Index& count, Values carried, const ConditionalStep& step) {
-  const auto refuse_unless = [](bool is_constant) {
-    if (is_constant) return;
-    refuse(Fault::unsupported,
-           "it carries a sequence or an optional, so its number of rounds must be constant");
-  };
-  refuse_unless(count.is_constant());
+Values unroll(Node& node, int64_t count, Values carried, const ConditionalStep& step) {
   std::vector<Values> stacks;
-  for (int64_t round = 0; round < count.value(); ++round) {
+  for (int64_t round = 0; round < count; ++round) {
     const auto [values, again] = step(node, round, carried);
     std::copy_n(values.begin(), carried.size(), carried.begin());
     stacks.resize(values.size() - carried.size());
     for (size_t i = 0; i < stacks.size(); ++i) stacks[i].push_back(values[carried.size() + i]);
-    refuse_unless(again.is_constant() || round + 1 == count.value());
+    if (!again.is_constant() && round + 1 < count)
+      refuse(Fault::unsupported, "it carries a sequence, so its body cannot end it early");
     if (again == 0) break;
   }
   for (const Values& rows : stacks) carried.push_back(stack(node.builder(), rows, 0));
   return carried;
+}
+
+// What the body appended to the loop's operand, stacked.
+ValueId appended_to(const ValueId& operand, Node& body, ValueId output) {
+  const auto found = body.translation().containers.find(output);
+  require_carriable(found != body.translation().containers.end() && found->second.continues == &operand &&
+                    !found->second.elements.empty());
+  return stack(body.builder(), found->second.elements, 0);
+}
+
+// The sequence `first`, followed by [rounds, elements in each round, ...].
+ValueId lengthened(Node& node, ValueId first, ValueId appended) {
+  graph::Builder& builder = node.builder();
+  const Container& before = node.translation().containers.at(first);
+  require_carriable(before.is_listed());
+  Shape shape = builder.shape(appended);
+  shape[1] *= shape[0];
+  ValueId rows = builder.reshape(appended, {shape.begin() + 1, shape.end()});
+  if (!before.elements.empty()) rows = builder.concat({stack(builder, before.elements, 0), rows}, 0);
+  return node.translation().add({.rows = rows});
+}
+
+// A list that each round appends to, as in a scripted PyTorch loop, is a scan output in all but name.
+Values repeat_appending(Node& node, const Index& count, const Values& initial, const ConditionalStep& step) {
+  std::vector<size_t> order = axes_between(0, initial.size());  // the tensors, and then the sequences
+  const size_t tensor_count = order.size() - std::ranges::stable_partition(order, [&](size_t i) {
+                                               return !node.translation().containers.contains(initial[i]);
+                                             }).size();
+  Values tensors;
+  while (tensors.size() < tensor_count) tensors.push_back(initial[order[tensors.size()]]);
+
+  const Values stacked =
+      repeat_while(node, count, tensors, [&](Node& body, const Index& number, const Values& carried) {
+        Values inputs(order.size());
+        for (size_t i = 0; i < order.size(); ++i)
+          inputs[order[i]] =
+              i < tensor_count ? carried[i] : body.translation().add({.continues = &initial[order[i]]});
+        Round round = step(body, number, inputs);
+        const Values outputs = round.values;
+        for (size_t i = 0; i < order.size(); ++i)
+          round.values[i] =
+              i < tensor_count ? outputs[order[i]] : appended_to(initial[order[i]], body, outputs[order[i]]);
+        return round;
+      });
+  Values results = stacked;
+  for (size_t i = 0; i < order.size(); ++i)
+    results[order[i]] = i < tensor_count ? stacked[i] : lengthened(node, initial[order[i]], stacked[i]);
+  return results;
 }
 
 Values loop(Node& node) {
@@ -69,10 +119,9 @@ Values loop(Node& node) {
   const bool heeds_condition = condition || !node.optional_input(0);
 
   const auto step = [&](Node& body, const Index& round, const Values& carried) {
-    const ValueId number =
-        round.is_constant()
-            ? body.builder().scalar(static_cast<double>(round.value()), DType::i64)
-            : body.map({}, [&](const Scalars&) { return graph::size_value(round, DType::i64); });
+    const ValueId number = round.is_constant()
+                               ? body.builder().scalar(static_cast<double>(round.value()), DType::i64)
+                               : body.size_value(round);
     Values inputs{as_declared(body, number, graph.inputs[0]),
                   as_declared(body, body.builder().scalar(1, DType::boolean), graph.inputs[1])};
     inputs.insert(inputs.end(), carried.begin(), carried.end());
@@ -81,8 +130,9 @@ Values loop(Node& node) {
                  heeds_condition ? body.translation().condition(outputs[0]) : 1};
   };
   const auto is_container = [&](ValueId value) { return node.translation().containers.contains(value); };
-  return std::ranges::any_of(initial, is_container) ? unroll(node, count, initial, step)
-                                                    : repeat_while(node, count, initial, step);
+  if (std::ranges::none_of(initial, is_container)) return repeat_while(node, count, initial, step);
+  return count.is_constant() && count != endless ? unroll(node, count.value(), initial, step)
+                                                 : repeat_appending(node, count, initial, step);
 }
 
 // One for each of `count` operands; 0 where the attribute is absent.
@@ -184,7 +234,9 @@ std::vector<Operator> control_operators() {
   return {
       {"If", if_then_else,
        "Unless sizes decide the condition, the model's outputs have one rank either way."},
-      {"Loop", loop, "A carried value keeps its rank. Carrying a sequence takes a constant trip count."},
+      {"Loop", loop,
+       "A carried value keeps its rank. Without a constant trip count, a carried sequence can only be "
+       "appended to, with tensors of one shape."},
       {"Scan", scan},
   };
 }

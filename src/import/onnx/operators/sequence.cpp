@@ -13,12 +13,19 @@ const Container* container_of(const Node& node, ValueId value) {
   return found == node.translation().containers.end() ? nullptr : &found->second;
 }
 
-Values sequence_input(Node& node, size_t position) {
+const Container& any_sequence(Node& node, size_t position) {
   const Container* container =
       container_of(node, required(node.input_of_any_kind(position), "input_sequence"));
   if (container == nullptr || !container->is_sequence)
     refuse(Fault::model, "input {} must be a sequence", position);
-  return container->elements;
+  return *container;
+}
+
+Values sequence_input(Node& node, size_t position) {
+  const Container& sequence = any_sequence(node, position);
+  if (!sequence.is_listed())
+    refuse(Fault::unsupported, "its sequence's length must be constant, but follows from a loop's rounds");
+  return sequence.elements;
 }
 
 ValueId make_sequence(Node& node, Values elements) {
@@ -46,20 +53,27 @@ Values sequence_empty(Node& node) {
 }
 
 Values sequence_length(Node& node) {
+  if (const auto rows = any_sequence(node, 0).rows) return {node.size_value(node.shape(*rows)[0])};
   return {node.builder().scalar(static_cast<double>(sequence_input(node, 0).size()), DType::i64)};
 }
 
 Values sequence_at(Node& node) {
-  const Values elements = sequence_input(node, 0);
+  graph::Builder& builder = node.builder();
   const ValueId position = node.input(1);
+  const auto take_from = [&](ValueId rows) { return builder.take(rows, builder.reshape(position, {}), 0); };
+  if (const auto rows = any_sequence(node, 0).rows) return {take_from(*rows)};
+  const Values elements = sequence_input(node, 0);
   const auto is_like_first = [&](ValueId element) { return node.shape(element) == node.shape(elements[0]); };
   if (node.is_constant(position) || elements.empty() || !std::ranges::all_of(elements, is_like_first))
     return {elements[static_cast<size_t>(place_in(node, 1, elements, std::ssize(elements) - 1))]};
-  graph::Builder& builder = node.builder();
-  return {builder.take(stack(builder, elements, 0), builder.reshape(position, {}), 0)};
+  return {take_from(stack(builder, elements, 0))};
 }
 
 Values sequence_insert(Node& node) {
+  if (Container tail = any_sequence(node, 0); tail.continues != nullptr && !node.optional_input(2)) {
+    tail.elements.push_back(node.input(1));
+    return {node.translation().add(std::move(tail))};
+  }
   Values elements = sequence_input(node, 0);
   elements.insert(elements.begin() + place_in(node, 2, elements, std::ssize(elements)), node.input(1));
   return {make_sequence(node, elements)};
@@ -113,14 +127,26 @@ Values split_to_sequence(Node& node) {
   return {make_sequence(node, elements)};
 }
 
+ValueId concat_rows(graph::Builder& builder, ValueId rows, int64_t along, bool is_new_axis) {
+  const size_t axis = axis_in(along, builder.shape(rows).size() - (is_new_axis ? 0 : 1));
+  const ValueId moved = builder.move_axis(rows, 0, axis);
+  if (is_new_axis) return moved;
+  Shape shape = builder.shape(moved);
+  shape[axis + 1] *= shape[axis];
+  shape.erase(shape.begin() + static_cast<ptrdiff_t>(axis));
+  return builder.reshape(moved, shape);
+}
+
 Values concat_from_sequence(Node& node) {
+  graph::Builder& builder = node.builder();
+  const int64_t axis = required(node.integer("axis"), "axis");
+  const bool is_new_axis = node.integer("new_axis").value_or(0) != 0;
+  if (const auto rows = any_sequence(node, 0).rows) return {concat_rows(builder, *rows, axis, is_new_axis)};
   const Values elements = sequence_input(node, 0);
   if (elements.empty()) refuse(Fault::model, "its sequence is empty");
-  const int64_t axis = required(node.integer("axis"), "axis");
   const size_t rank = node.shape(elements[0]).size();
-  if (node.integer("new_axis").value_or(0) == 0)
-    return {node.builder().concat(elements, axis_in(axis, rank))};
-  return {stack(node.builder(), elements, axis_in(axis, rank + 1))};
+  return {is_new_axis ? stack(builder, elements, axis_in(axis, rank + 1))
+                      : builder.concat(elements, axis_in(axis, rank))};
 }
 
 Values sequence_map(Node& node) {
