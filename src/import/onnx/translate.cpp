@@ -26,8 +26,8 @@ std::map<std::string, Interval> take_bound_sizes(ShapeRequest& request, const Ou
     if (declares(outline.model.graph.inputs, name)) return false;
     if (declares(outline.dropped_inputs, name)) return true;
     if (!may_name_a_data_size(name)) return false;
-    if (range.min > range.max)
-      refuse(Fault::input, "the range of '{}' must have its smaller end first", name);
+    if (range.min < 0 || range.min > range.max)
+      refuse(Fault::input, "the range of '{}' must begin at 0 or more, with its smaller end", name);
     return bound.insert(entry).second;
   });
   return bound;
