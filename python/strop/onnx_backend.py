@@ -1,7 +1,8 @@
 """Strop behind ONNX's standard `Backend` interface. It needs the `onnx` package.
 
-A model is compiled when it first runs with each set of input shapes, and with each value of the inputs that
-give a shape, axes or a rank. All other inputs are data, and are read by the compiled code.
+A model is compiled for each set of input shapes, and for each value of the inputs that give a shape, axes or
+a rank: by `prepare` if the file settles them, and else by `run`. All other inputs are data, which the
+compiled code reads.
 """
 
 from __future__ import annotations
@@ -20,6 +21,12 @@ from strop._shaping_inputs import shaping_inputs
 __all__ = ["Backend", "BackendRep", "is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 
 
+def _fixed_shape(port: onnx.ValueInfoProto) -> tuple[int, ...] | None:
+    tensor = port.type.tensor_type
+    shape = tuple(dimension.dim_value for dimension in tensor.shape.dim)
+    return shape if tensor.HasField("shape") and all(size > 0 for size in shape) else None
+
+
 class BackendRep(base.BackendRep):
     """A model that is ready to run. `options` go to `strop.compile`."""
 
@@ -36,17 +43,22 @@ class BackendRep(base.BackendRep):
         for port in [*graph.input, *graph.output]:
             if (kind := port.type.WhichOneof("value")) not in (None, "tensor_type"):
                 raise strop.UnsupportedError(f"'{port.name}' has a {kind}, but only tensors are supported")
+        shapes = {port.name: _fixed_shape(port) for port in graph.input if port.name in self._inputs}
+        if not self._shaping and None not in shapes.values():
+            self._compile(shapes, {})
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Run on a dict by name, on a list in the model's order, or on one array."""
         feeds = {name: np.asarray(array) for name, array in self._by_name(inputs).items()}
         fixed = {name: feeds.pop(name) for name in self._shaping if name in feeds}
-        shapes = {name: array.shape for name, array in feeds.items()}
+        outputs = self._compile({name: array.shape for name, array in feeds.items()}, fixed).run(feeds)
+        return self._results(*(outputs[name] for name in self._outputs))
+
+    def _compile(self, shapes: Mapping[str, Any], fixed: Mapping[str, Any]) -> strop.Model:
         key = (*sorted(shapes.items()), *((array.shape, array.tobytes()) for array in fixed.values()))
         if key not in self._compiled:
             self._compiled[key] = strop.compile(self._with_constants(fixed), shapes=shapes, **self._options)
-        outputs = self._compiled[key].run(feeds)
-        return self._results(*(outputs[name] for name in self._outputs))
+        return self._compiled[key]
 
     def _by_name(self, inputs: Any) -> Mapping[str, Any]:
         if isinstance(inputs, Mapping):

@@ -3,14 +3,13 @@
 `STROP_TEST_SEEDS=10` runs ten times as many.
 """
 
-import contextlib
 import os
 import zlib
 
 import numpy as np
 import onnx
 import pytest
-from random_graph import run_onnxruntime, run_specification
+from random_graph import run_specification
 from random_operators import random_graph
 
 import strop
@@ -27,30 +26,22 @@ def agree(found, expected, tolerance):
     return np.allclose(found, expected, rtol=0, atol=tolerance, equal_nan=True)
 
 
-def peers_answers(model, worlds):
-    answers = []
-    for run in (run_onnxruntime, run_specification):
-        with contextlib.suppress(Exception):  # each lacks some operators and types
-            answers.append(run(model, worlds))
-    return answers
-
-
 def check(graph, model, ranges, worlds):
     compiled = strop.compile(model, dims=ranges, threads=2, cache=False)
-    peers = peers_answers(model, worlds)
     floats = [array for value in graph.results if value.dtype.kind == "f" for array in value.arrays]
     rounding = 1e-4 * max([1, *(float(np.abs(array).max(initial=0)) for array in floats)])
+    text = onnx.printer.to_text(model.graph)
     for world, feeds in enumerate(worlds):
         found, reference = compiled.run(feeds), interpret(model, feeds)
         for i, output in enumerate(graph.outputs()):
             tolerance = 0 if output.exact else rounding
-            where = f"'{output.name}' in world {world} of\n{onnx.printer.to_text(model.graph)}"
+            where = f"'{output.name}' in world {world} of\n{text}"
             ours = found[output.name]
             assert agree(ours, reference[output.name], tolerance), f"the interpreter differs on {where}"
-            # Each peer has faults of its own, so only what they have in common binds.
-            theirs = [answer[world][i] for answer in peers]
-            if len(theirs) == 2 and agree(*theirs, tolerance):
-                assert agree(ours, theirs[0], tolerance), f"both peers differ on {where}"
+            # The two share the importer, so they need a witness. Each peer has faults of its own.
+            if not agree(ours, output.arrays[world], tolerance):
+                specified = run_specification(model, [feeds])[0][i]
+                assert agree(ours, specified, tolerance), f"both peers differ on {where}"
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))

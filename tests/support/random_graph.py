@@ -180,6 +180,8 @@ class RandomGraph:
             try:
                 answers = run_onnxruntime(alone, worlds)
             except NoKernel:
+                if op in ("Softmax", "LogSoftmax", "Hardmax") and self.opset < 13:
+                    raise  # ONNX's own code knows only their later meaning
                 answers = run_specification(alone, worlds)
         except Exception as error:  # the peers raise errors of many types
             raise UnfitError from error

@@ -305,7 +305,9 @@ def convolution(g):
     attributes = _window(g, x, dilates=True)
     groups = g.pick([1, 1, channels, 2 - channels % 2])
     filters = groups * g.pick([1, 1, 2, 9, 16] if groups <= 2 else [1, 1, 2])
-    transposed = g.one_in(4)
+    # ONNX Runtime's result is too small where "SAME" would need negative padding.
+    has_gaps = any(np.less(attributes["kernel_shape"], attributes["strides"]))
+    transposed = g.one_in(4) and not (has_gaps and "auto_pad" in attributes)
     sizes = [channels, filters // groups] if transposed else [filters, channels // groups]
     dims = [same(size) for size in sizes + attributes["kernel_shape"]]
     shared = [leaf for leaf in g.leaves if leaf.dims == dims and leaf.dtype == np.float32]
