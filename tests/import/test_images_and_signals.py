@@ -69,6 +69,17 @@ def test_one_compilation_serves_every_image_size(model, channels):
         assert_matches(compiled, model, {"x": noise(2, channels, *size)})
 
 
+@pytest.mark.parametrize("size", [1, 3, 5])
+def test_a_convolution_serves_long_thin_images(size):
+    shapes = {"x": [1, 8, "h", "w"]}
+    model = single(
+        "Conv", {"x": noise(1)}, noise(16, 8, size, size) / 9, shapes=shapes, auto_pad="SAME_UPPER"
+    )
+    compiled = strop.compile(model, dims=dict.fromkeys("hw", strop.Range(1, 500)), cache=False)
+    for height, width in [(1, 1), (500, 1), (2, 500), (499, 3), (61, 130)]:
+        assert_matches(compiled, model, {"x": noise(1, 8, height, width)})
+
+
 def test_sizes_may_come_from_another_tensor():
     nodes = [
         make_node("Shape", ["like"], ["sizes"]),
@@ -114,7 +125,7 @@ def test_a_grid_may_point_anywhere(mode, padding, rank):
 
 @pytest.mark.parametrize(("mode", "opset", "samples"), [("avg", 16, 0), ("max", 10, 0), ("avg", 10, 2)])
 def test_any_number_of_boxes_is_aligned(mode, opset, samples):
-    inputs = {"x": noise(2, 3, 9, 8), "boxes": BOXES, "images": ints(0, 1, 1, 0, 1)}
+    inputs = {"x": noise(2, 8, 9, 8), "boxes": BOXES, "images": ints(0, 1, 1, 0, 1)}
     shapes = {"boxes": ["n", 4], "images": ["n"]}
     options = {"mode": mode, "sampling_ratio": samples, "output_height": 2, "output_width": 3}
     model = single("RoiAlign", inputs, shapes=shapes, opset=opset, **options)
@@ -122,7 +133,7 @@ def test_any_number_of_boxes_is_aligned(mode, opset, samples):
     for image in (2, -1):
         with pytest.raises(strop.Error, match=f"only.*{image}"):
             compiled(inputs["x"], BOXES[:1], ints(image))
-    assert compiled(inputs["x"], BOXES[:0], ints()).shape == (0, 3, 2, 3)
+    assert compiled(inputs["x"], BOXES[:0], ints()).shape == (0, 8, 2, 3)
     assert_matches(compiled, model, inputs)
 
 
@@ -190,7 +201,7 @@ IMAGE = {"x": noise(1, 2, 4, 4)}
     ("model", "reason"),
     [
         (single("Resize", IMAGE), "exactly one of"),
-        (single("Resize", IMAGE, None, np.float32([2, 2])), "must have 4 elements"),
+        (single("Resize", IMAGE, None, np.float32([2, 2])), "scales"),
         (single("Resize", IMAGE, None, np.float32([1, 1, np.nan, 2])), "a scale must be"),
         (single("Resize", IMAGE, None, None, ints(1, 2, -3, 4)), "negative size"),
         (single("Resize", {"x": noise(0)}, None, None, ints(3)), "an empty axis"),

@@ -249,7 +249,8 @@ std::vector<Priced> cheapest_blockings(const Problem& problem) {
   const ProductForm form(problem);
   const Pricing pricing(problem, form);
   std::vector<Blocking> all = blockings(problem.target, pricing.size);
-  if (problem.as<graph::MatMul>() == nullptr || pricing.size.rows_are_known)
+  // The scratch of a band counts on its blocks shrinking with the image.
+  if (form.access() == LeftAccess::staged_band || pricing.size.rows_are_known)
     return cheapest_of_each_kind(all, pricing, configurations_offered);
   for (Blocking& blocking : all) blocking.fills_blocks = true;
   return cheapest_of_each_kind(all, RangePricing(pricing, form.rows().bounds().min), configurations_offered);

@@ -54,7 +54,12 @@ Folding folding_of(const Graph& graph, ValueId value, const std::vector<ValueId>
     reads_spread = reads_spread || !earlier[input].folds;
   }
   const bool passes_on = node.as<Map>() != nullptr || node.as<Concat>() != nullptr;
-  const bool spreads = stored < bytes && (node.as<Reindex>() != nullptr || (passes_on && reads_spread));
+  // Filters are packed, and so stored in full, in any case.
+  const bool is_filters = std::ranges::any_of(users, [&](ValueId user) {
+    return graph[user].as<Convolution>() != nullptr && graph[user].inputs[1] == value;
+  });
+  const bool spreads =
+      stored < bytes && (node.as<Reindex>() != nullptr ? !is_filters : passes_on && reads_spread);
   const bool stays = spreads || (element_count(node.type.shape).value() >= large_count &&
                                  (widens_weights(graph, node) || transposes_weights(graph, value, users)));
   return {!stays, stays ? stored : bytes};
@@ -68,9 +73,6 @@ Graph fold_constants(const Graph& graph) {
   std::vector<Folding> foldings;
   for (ValueId value = 0; value < graph.nodes.size(); ++value) {
     foldings.push_back(known.is_known(value) ? folding_of(graph, value, users[value], foldings) : Folding{});
-    // Filters are packed, and so stored in full, in any case.
-    if (graph[value].as<Convolution>() != nullptr && known.is_known(graph[value].inputs[1]))
-      foldings[graph[value].inputs[1]].folds = true;
   }
 
   // Only the constants that something reads afterwards are computed. Each one that is folded away hands its

@@ -42,7 +42,7 @@ class Chooser {
     std::vector<ValueId> moved;
     for (Node node : graph.nodes) {
       for (ValueId& input : node.inputs) input = moved[input];
-      if (node.as<Convolution>() != nullptr || node.as<WindowReduce>() != nullptr) {
+      if (node.as<Convolution>() != nullptr || node.as<WindowReduce>() != nullptr || samples_pixels(node)) {
         node.inputs[0] = with_channels_last(node.inputs[0]);
       }
       if (!bodies_of(node.operation).empty()) {
@@ -73,6 +73,23 @@ class Chooser {
     const TensorType type = result_.graph[value].type;
     return add({Map{operand(0, type.dtype)}, {value}, type, {}, result_.graph[value].origin},
                std::move(order), true);
+  }
+
+  // Whether a gather takes all the channels of each pixel that it picks, and enough pixels to pay for moving
+  // them.
+  bool samples_pixels(const Node& node) const {
+    const auto* gather = node.as<Gather>();
+    if (gather == nullptr || gather->lookup.axes.size() < 2) return false;
+    const Shape& data = result_.graph[node.inputs[0]].type.shape;
+    const Coordinates axes = axis_variables(node.type.shape);
+    const auto channels =
+        static_cast<size_t>(std::ranges::find(axes, gather->lookup.fixed[1]) - axes.begin());
+    const auto is_shared = [&](ValueId indices) { return result_.graph[indices].type.shape[channels] == 1; };
+    constexpr int64_t moves_per_pick = 4;
+    return channels < axes.size() && node.type.shape[channels] == data[1] &&
+           std::ranges::count(gather->lookup.axes, data.size() - 1) > 0 &&
+           std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_shared) &&
+           element_count(data).bounds().max / moves_per_pick <= element_count(node.type.shape).bounds().max;
   }
 
   ValueId with_channels_last(ValueId value) {

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "import/onnx/operators.hpp"
+#include "import/onnx/operators/operands.hpp"
 #include "import/onnx/operators/window.hpp"
 
 namespace strop::import::onnx {
@@ -30,10 +31,6 @@ Coordinates under_window(const graph::Window& window, const Coordinates& at) {
     ++tap;
   }
   return from;
-}
-
-ValueId zeros(Node& node, const Shape& shape, DType dtype) {
-  return node.builder().broadcast(node.builder().scalar(0, dtype), shape);
 }
 
 // Where each window's maximum first occurs, counted through the whole input.
@@ -73,7 +70,7 @@ ValueId positions_of_maxima(Node& node, ValueId maxima, const Geometry& geometry
   const ValueId starts =
       builder.iota(joined({shape[0], shape[1]}, Shape(rank, 1)),
                    [&](const Coordinates& at) { return (at[0] * shape[1] + at[1]) * plane; });
-  return node.map({within, starts}, [](const Scalars& x) { return x[0] + x[1]; });
+  return combine(node, ScalarOp::add, within, starts);
 }
 
 Values max_pool(Node& node) {
@@ -110,8 +107,7 @@ Values average_pool(Node& node) {
   const ValueId sums = node.builder().window_reduce(input, Reduction::sum, geometry.window, geometry.result);
   if (count.is_constant())
     return {node.map({sums}, [&](const Scalars& x) { return x[0] / static_cast<double>(count.value()); })};
-  return {
-      node.map({sums, node.cast(counts, node.dtype(input))}, [](const Scalars& x) { return x[0] / x[1]; })};
+  return {combine(node, ScalarOp::divide, sums, node.cast(counts, node.dtype(input)))};
 }
 
 Scalar raised(const Scalar& base, double exponent) {
@@ -124,9 +120,11 @@ Scalar raised(const Scalar& base, double exponent) {
 ValueId norm(Node& node, const std::function<ValueId(ValueId)>& sum) {
   const auto order = static_cast<double>(node.integer("p").value_or(2));
   if (order < 1) refuse(Fault::model, "'p' must be 1 or more, but is {}", order);
-  const ValueId powers = node.map(
-      {node.input(0)}, [&](const Scalars& x) { return raised(graph::apply(ScalarOp::abs, {x[0]}), order); });
-  return node.map({sum(powers)}, [&](const Scalars& x) { return raised(x[0], 1 / order); });
+  const ValueId powers = node.map({widened(node, node.input(0))}, [&](const Scalars& x) {
+    return raised(graph::apply(ScalarOp::abs, {x[0]}), order);
+  });
+  return node.map({sum(powers)},
+                  [&](const Scalars& x) { return cast(raised(x[0], 1 / order), node.dtype(node.input(0))); });
 }
 
 Values lp_pool(Node& node) {
@@ -145,12 +143,12 @@ Values global_lp_pool(Node& node) {
 
 Values local_response_normalization(Node& node) {
   graph::Builder& builder = node.builder();
-  const ValueId input = node.input(0);
+  const ValueId input = widened(node, node.input(0));
   const Shape shape = node.shape(input);
-  const int64_t size = required(node.integer("size"), "size");
+  const int64_t size = count_attribute(node, "size");
   if (shape.size() < 2)
     refuse(Fault::model, "expected batch and channel axes, but found the shape {}", shape);
-  if (size < 1) refuse(Fault::model, "'size' must be 1 or more, but is {}", size);
+
   const double alpha = node.real("alpha").value_or(1e-4F) / static_cast<double>(size);
   const double beta = node.real("beta").value_or(0.75);
   const double bias = node.real("bias").value_or(1);
@@ -163,7 +161,7 @@ Values local_response_normalization(Node& node) {
     own[1] = channels;
     return zeros(node, own, node.dtype(input));
   };
-  const ValueId squares = node.map({input}, [](const Scalars& x) { return x[0] * x[0]; });
+  const ValueId squares = square(node, input);
   const ValueId neighbours = builder.reindex(builder.concat({margin(before), squares, margin(after)}, 1),
                                              joined({before + 1 + after}, shape), [](Coordinates at) {
                                                at[2] += at[0];
@@ -171,8 +169,9 @@ Values local_response_normalization(Node& node) {
                                                return at;
                                              });
   const ValueId sums = builder.reshape(builder.reduce(neighbours, Reduction::sum, {0}), shape);
-  return {
-      node.map({input, sums}, [&](const Scalars& x) { return x[0] / raised(x[1] * alpha + bias, beta); })};
+  return {node.map({input, sums}, [&](const Scalars& x) {
+    return cast(x[0] / raised(x[1] * alpha + bias, beta), node.dtype(node.input(0)));
+  })};
 }
 
 Shape checked_sizes(Node& node, size_t position, std::string_view role) {
@@ -219,8 +218,7 @@ Values max_unpool(Node& node) {
 Values col2im(Node& node) {
   graph::Builder& builder = node.builder();
   const ValueId input = node.input(0);
-  const Shape shape = node.shape(input);
-  if (shape.size() != 3) refuse(Fault::model, "expected 3 axes, but found the shape {}", shape);
+  const Shape shape = shape_of_rank(node, input, 3, "input");
   const Shape image = checked_sizes(node, 1, "image_shape");
   Geometry geometry =
       geometry_of(node, image, required(node.constant_integers(2, "block_shape"), "block_shape"));

@@ -3,6 +3,7 @@
 
 #include "import/onnx/operators.hpp"
 #include "import/onnx/operators/interpolation.hpp"
+#include "import/onnx/operators/operands.hpp"
 #include "import/onnx/operators/window.hpp"
 
 namespace strop::import::onnx {
@@ -20,15 +21,11 @@ class Regions {
         image_(spatial_shape(node, node.input(0))),
         dtype_(interpolated_as(node.dtype(node.input(0)))),
         scale_(node.real("spatial_scale").value_or(1)) {
-    const Shape given = node.shape(node.input(1));
-    if (image_.size() != 2 || given.size() != 2) {
-      refuse(Fault::model, "expected an input of 4 axes and 'rois' of 2, but found {} and {}",
-             node.shape(node.input(0)), given);
-    }
+    const Shape given = shape_of_rank(node, node.input(1), 2, "rois");
     if (std::ranges::min(bins) < 1) refuse(Fault::model, "a box cannot have [{}] bins", join(bins, ", "));
     boxes_ = node.builder().with_shape(node.input(1), {given[0], columns},
                                        "the numbers in a box and those expected");
-    shape_ = {given[0], node.shape(node.input(0))[1], bins[0], bins[1]};
+    shape_ = {given[0], shape_of_rank(node, node.input(0), 4, "X")[1], bins[0], bins[1]};
   }
 
   [[nodiscard]] const Index& size(size_t axis) const { return image_[axis]; }

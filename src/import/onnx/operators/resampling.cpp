@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "import/onnx/operators/interpolation.hpp"
+#include "import/onnx/operators/operands.hpp"
 
 namespace strop::import::onnx::resampling {
 namespace {
@@ -139,8 +140,8 @@ std::pair<ValueId, ValueId> taps_of(Node& node, const Axis& axis, const Method& 
     return method.excludes_outside ? select(is_outside, zero, weight) : Scalar(weight);
   });
   if (method.antialiases || method.excludes_outside) {
-    weights = node.map({weights, node.builder().reduce(weights, graph::Reduction::sum, {0})},
-                       [](const Scalars& x) { return x[0] / x[1]; });
+    weights =
+        combine(node, ScalarOp::divide, weights, node.builder().reduce(weights, graph::Reduction::sum, {0}));
   }
   return {node.map({places}, [&](const Scalars& x) { return position_up_to(x[0], axis.from - 1); }), weights};
 }
@@ -162,9 +163,8 @@ ValueId interpolate(Node& node, ValueId input, const Axis& axis, const Method& m
 
   constexpr int64_t most_unrolled = 4;
   if (!taps.is_constant() || taps.value() > most_unrolled) {
-    const ValueId terms = node.map(
-        {builder.take(input, positions, axis.position), along(node, weights, axis.position, shape.size())},
-        [](const Scalars& x) { return x[0] * x[1]; });
+    const ValueId terms = combine(node, ScalarOp::multiply, builder.take(input, positions, axis.position),
+                                  along(node, weights, axis.position, shape.size()));
     return builder.reshape(builder.reduce(terms, graph::Reduction::sum, {axis.position}), shape);
   }
   Values factors;

@@ -5,6 +5,7 @@
 
 #include "import/onnx/operators.hpp"
 #include "import/onnx/operators/interpolation.hpp"
+#include "import/onnx/operators/operands.hpp"
 #include "import/onnx/operators/resampling.hpp"
 
 namespace strop::import::onnx {
@@ -68,7 +69,7 @@ Axis scaled_axis(Node& node, size_t position, double scale) {
 // One element of a vector. It looks into a concatenation, whose other pieces may not be constant.
 ValueId element_of(Node& node, ValueId vector, int64_t position) {
   const graph::Node source = node.builder().graph()[vector];
-  for (size_t i = 0; source.as<graph::Concat>() != nullptr; ++i) {
+  for (size_t i = 0; source.as<graph::Concat>() != nullptr && is_static(node.shape(source.inputs[i])); ++i) {
     const int64_t length = node.shape(source.inputs[i])[0].value();
     if (position < length) return element_of(node, source.inputs[i], position);
     position -= length;
@@ -76,29 +77,12 @@ ValueId element_of(Node& node, ValueId vector, int64_t position) {
   return node.builder().reindex(vector, {}, [&](const Coordinates&) { return Coordinates{position}; });
 }
 
-// Nothing where the value is known only when the model runs.
-std::optional<double> number_of(Node& node, ValueId scalar) {
-  std::optional<double> number;
-  node.map({scalar}, [&](const Scalars& x) {
-    if (const auto* known = std::get_if<Scalar::Literal>(&x[0].form)) number = known->value;
-    return x[0];
-  });
-  return number;
-}
-
-ValueId vector_input(Node& node, size_t position, std::string_view role, size_t count) {
-  const ValueId vector = node.input(position);
-  if (node.shape(vector) != Shape{static_cast<int64_t>(count)})
-    refuse(Fault::model, "'{}' must have {} elements, but has the shape {}", role, count, node.shape(vector));
-  return vector;
-}
-
 std::vector<Axis> axes_by_scales(Node& node, size_t input, const std::vector<size_t>& positions) {
-  const ValueId scales = vector_input(node, input, "scales", positions.size());
+  const ValueId scales = shaped(node, node.input(input), {std::ssize(positions)}, "scales");
   std::vector<Axis> axes;
   for (const size_t position : positions) {
     const ValueId scale = node.cast(element_of(node, scales, std::ssize(axes)), DType::f32);
-    if (const std::optional<double> number = number_of(node, scale)) {
+    if (const std::optional<double> number = node.single_number(scale)) {
       axes.push_back(scaled_axis(node, position, *number));
       continue;
     }
@@ -107,9 +91,10 @@ std::vector<Axis> axes_by_scales(Node& node, size_t input, const std::vector<siz
     const ValueId size = node.map({scale}, [&](const Scalars& x) {
       return cast(floor_of(cast(x[0], DType::f64) * size_value(from, DType::f64)), DType::i64);
     });
-    const Interval bounds{0, (from * default_largest_scale).bounds().max};
-    axes.push_back(
-        {position, from, node.builder().bind_size(size, format("size_{}", position), bounds), scale});
+    const SizeLimit limit{0, (from * default_largest_scale).bounds().max};
+    const Index to =
+        node.size_values().bind(node.builder(), size, format("size.{}", position), {limit}, 1)[0];
+    axes.push_back({position, from, to, scale});
   }
   return axes;
 }
@@ -137,7 +122,7 @@ void keep_aspect(std::vector<Axis>& axes, Aspect aspect) {
 }
 
 std::vector<Axis> axes_by_sizes(Node& node, const std::vector<size_t>& positions, Aspect aspect) {
-  vector_input(node, 3, "sizes", positions.size());
+  shaped(node, node.input(3), {std::ssize(positions)}, "sizes");
   std::vector<Axis> axes;
   for (const Index& size : node.sizes(3, "sizes")) {
     node.builder().require(size, {{"its 'sizes' has the negative size ", ""}}, {size});
@@ -178,11 +163,11 @@ Values resize(Node& node) {
       is_given(2) ? axes_by_scales(node, 2, positions) : axes_by_sizes(node, positions, aspect);
 
   if (is_given(1) && method.mapping == Mapping::crop) {
-    const ValueId region = vector_input(node, 1, "roi", 2 * axes.size());
+    const ValueId region = shaped(node, node.input(1), {2 * std::ssize(axes)}, "roi");
     for (int64_t i = 0; Axis& axis : axes) {
       const ValueId start = node.cast(element_of(node, region, i), DType::f64);
       const ValueId end = node.cast(element_of(node, region, i++ + std::ssize(positions)), DType::f64);
-      if (number_of(node, start) != 0.0 || number_of(node, end) != 1.0) axis.crop = {start, end};
+      if (node.single_number(start) != 0.0 || node.single_number(end) != 1.0) axis.crop = {start, end};
     }
   }
   return {resized(node, axes, method)};
@@ -191,8 +176,7 @@ Values resize(Node& node) {
 }  // namespace
 
 std::vector<Operator> resize_operators() {
-  constexpr std::string_view note =
-      "A scale that is not constant may be at most 8, unless `--dim` gives a limit.";
+  constexpr std::string_view note = "A scale that is data may be at most 8, unless `--dim` gives a limit.";
   return {{"Resize", resize, note}, {"Upsample", upsample, note}};
 }
 

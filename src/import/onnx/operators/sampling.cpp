@@ -5,6 +5,7 @@
 
 #include "import/onnx/operators.hpp"
 #include "import/onnx/operators/interpolation.hpp"
+#include "import/onnx/operators/operands.hpp"
 #include "import/onnx/operators/window.hpp"
 
 namespace strop::import::onnx {
@@ -69,9 +70,7 @@ Values grid_sample(Node& node) {
   graph::Builder& builder = node.builder();
   const Shape image = spatial_shape(node, node.input(0));
   const Shape shape = node.shape(node.input(0));
-  const Shape given = node.shape(node.input(1));
-  if (given.size() != shape.size())
-    refuse(Fault::model, "the grid must have {} axes, but has the shape {}", shape.size(), given);
+  const Shape given = shape_of_rank(node, node.input(1), shape.size(), "grid");
   const Shape points(given.begin() + 1, given.end() - 1);
   const ValueId grid =
       builder.with_shape(node.input(1), joined(joined({shape[0]}, points), {std::ssize(image)}),
@@ -171,8 +170,7 @@ Values deform_conv(Node& node) {
                                  joined(joined(grouped, {taps}), geometry.result), Reduction::sum);
   if (node.optional_input(4)) {
     const ValueId mask = per_tap(4, 1, "the sizes of 'mask' and those that the convolution calls for");
-    windows =
-        node.map({windows, builder.reshape(mask, places)}, [](const Scalars& x) { return x[0] * x[1]; });
+    windows = combine(node, ScalarOp::multiply, windows, builder.reshape(mask, places));
   }
   const Shape pointwise =
       joined({node.shape(filters)[0], node.shape(filters)[1] * taps}, Shape(kernel.size(), 1));

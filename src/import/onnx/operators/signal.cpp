@@ -6,6 +6,7 @@
 #include <numbers>
 
 #include "import/onnx/operators.hpp"
+#include "import/onnx/operators/operands.hpp"
 #include "import/onnx/operators/window.hpp"
 
 namespace strop::import::onnx {
@@ -65,8 +66,7 @@ ValueId times(Node& node, ValueId signal, ValueId factor) {
     });
   };
   const auto real = [](const Index&) { return Index(0); };
-  if (node.shape(signal).back() == 1)
-    return node.map({signal, factor}, [](const Scalars& x) { return x[0] * x[1]; });
+  if (node.shape(signal).back() == 1) return combine(node, ScalarOp::multiply, signal, factor);
   const ValueId crossed =
       node.map({part(factor, [](const Index&) { return Index(1); }), node.builder().positions({2}, 0)},
                [](const Scalars& x) { return x[0] * (cast(x[1], x[0].dtype) * 2 - 1); });
@@ -173,7 +173,7 @@ ValueId signal_input(Node& node, size_t least_rank) {
     refuse(Fault::model, "expected floats on {} or more axes, of which the last is 1 or 2, but found {}",
            least_rank, node.builder().type(signal));
   }
-  return node.cast(signal, node.dtype(signal) == DType::f64 ? DType::f64 : DType::f32);
+  return widened(node, signal);
 }
 
 // Each bin of a one-sided spectrum also stands for its mirror image, unless it is its own.
@@ -220,8 +220,7 @@ Values dft(Node& node) {
 Values stft(Node& node) {
   graph::Builder& builder = node.builder();
   const ValueId signal = signal_input(node, 3);
-  const Shape shape = node.shape(signal);
-  if (shape.size() != 3) refuse(Fault::model, "the signal must have 3 axes, but has the shape {}", shape);
+  const Shape shape = shape_of_rank(node, signal, 3, "signal");
   const Index step = positive(node, length_input(node, 1, "frame_step"), "'frame_step'");
   const std::optional<ValueId> window = node.optional_input(2);
   Index length = window ? element_count(node.shape(*window)) : shape[1];
