@@ -303,6 +303,16 @@ def test_values_that_are_not_finite() -> None:
     assert run_on("ArgMax", x, axis=1, keepdims=0, select_last_index=1).tolist() == [2, 2, 2, 2]
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_log_softmax_keeps_a_tiny_rest(dtype: Any) -> None:
+    x = np.full((3, 21), -40, dtype)
+    x[0, 3] = x[1, 0] = x[1, 20] = 0
+    x[2, 5] = np.nan
+    found = run_on("LogSoftmax", x)
+    np.testing.assert_allclose(found[[0, 1], [3, 0]], [-20 * np.exp(-40), -np.log(2)], rtol=1e-5)
+    assert np.isnan(found[2]).all()
+
+
 def test_a_mean_fits_its_type_where_the_sum_does_not() -> None:
     assert run_on("ReduceMean", np.full(4, 2**30, np.int32)) == 2**30
     assert run_on("ReduceMean", np.full(70_000, 2, np.float16)) == 2

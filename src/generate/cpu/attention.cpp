@@ -68,7 +68,7 @@ class Attender {
     rewrite(attention_.score, 1, 0, nullptr);
 
     // A total is at least 1, unless there is no key. Then the result is 0.
-    const RowNumbers factors = scores_.exponentiate(count, scores_.greatest(count), true, [&](Value total) {
+    const RowNumbers factors = scores_.exponentiate(count, scores_.greatest(count), [&](Value total) {
       const Value one = b_.literal(total.type, 1);
       return b_.apply(ScalarOp::divide, {one, b_.apply(ScalarOp::max, {total, one})});
     });

@@ -106,15 +106,32 @@ RowNumbers HeldRows::greatest(const Index& count) const {
 }
 
 // The padding that `greatest` left has the power 0.
-RowNumbers HeldRows::exponentiate(const Index& count, const RowNumbers& greatest, bool replaces,
+RowNumbers HeldRows::exponentiate(const Index& count, const RowNumbers& greatest,
                                   const std::function<Value(Value)>& finish) const {
   return for_each_row(count, [&](const Index& row) {
     const Value shift = greatest.at(row, lanes_);
     return finish(sum([&](const Index& position) {
       const Value power = b_.apply(ScalarOp::exp, {b_.subtract(load(row, position, lanes_), shift)});
-      if (replaces) store(row, position, power);
+      store(row, position, power);
       return power;
     }));
+  });
+}
+
+// The greatest elements have the power 1. They are counted apart, and one of them is never added.
+RowNumbers HeldRows::log_totals(const Index& count, const RowNumbers& greatest) const {
+  return for_each_row(count, [&](const Index& row) {
+    const Value shift = greatest.at(row, lanes_);
+    const auto sum_of = [&](double for_greatest, const std::function<Value(Value)>& for_others) {
+      return sum([&](const Index& position) {
+        const Value shifted = b_.subtract(load(row, position, lanes_), shift);
+        const Value is_greatest = b_.apply(ScalarOp::equal, {shifted, number(0, lanes_)});
+        return b_.apply(ScalarOp::select, {is_greatest, number(for_greatest, lanes_), for_others(shifted)});
+      });
+    };
+    const Value rest = sum_of(0, [&](Value shifted) { return b_.apply(ScalarOp::exp, {shifted}); });
+    const Value ones = sum_of(1, [&](Value /*shifted*/) { return number(0, lanes_); });
+    return b_.apply(ScalarOp::log1p, {b_.add(rest, b_.subtract(ones, number(1, width())))});
   });
 }
 

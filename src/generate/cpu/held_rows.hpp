@@ -45,9 +45,11 @@ class HeldRows {
 
   /// A NaN is passed over.
   [[nodiscard]] RowNumbers greatest(const Index& count) const;
-  /// `finish` of the sum of exp(element − greatest). Where `replaces`, those powers become the elements.
-  RowNumbers exponentiate(const Index& count, const RowNumbers& greatest, bool replaces,
+  /// `finish` of the sum of exp(element − greatest). Those powers become the elements.
+  RowNumbers exponentiate(const Index& count, const RowNumbers& greatest,
                           const std::function<Value(Value)>& finish) const;
+  /// The logarithm of that sum, accurate even where it is barely more than 1.
+  [[nodiscard]] RowNumbers log_totals(const Index& count, const RowNumbers& greatest) const;
   [[nodiscard]] RowNumbers means(const Index& count) const;
   /// 1 / √(mean square + epsilon) of the distances from `centres`, or from 0 where that is null.
   [[nodiscard]] RowNumbers inverse_deviations(const Index& count, const RowNumbers* centres,

@@ -147,13 +147,12 @@ class Normalizer {
     }
     const RowNumbers greatest = rows.greatest(count);
     if (std::get<graph::Softmax>(problem_.operation).logarithm) {
-      const auto logarithm = [&](Value total) { return b_.apply(ScalarOp::log, {total}); };
-      finish(&greatest, ScalarOp::subtract, rows.exponentiate(count, greatest, false, logarithm));
+      finish(&greatest, ScalarOp::subtract, rows.log_totals(count, greatest));
     } else {
       const auto inverse = [&](Value total) {
         return b_.apply(ScalarOp::divide, {b_.literal(total.type, 1), total});
       };
-      finish(nullptr, ScalarOp::multiply, rows.exponentiate(count, greatest, true, inverse));
+      finish(nullptr, ScalarOp::multiply, rows.exponentiate(count, greatest, inverse));
     }
   }
 

@@ -39,7 +39,11 @@ Pattern softmax(bool logarithm) {
   const Pattern shifted = minus(subject(), reduced(Reduction::max, subject()));
   const Pattern powers = call(ScalarOp::exp, {shifted});
   const Pattern total = reduced(Reduction::sum, powers);
-  return logarithm ? minus(shifted, call(ScalarOp::log, {total})) : over(powers, total);
+  if (!logarithm) return over(powers, total);
+  const Pattern ones = call(ScalarOp::floor, {powers});
+  const Pattern rest =
+      plus(reduced(Reduction::sum, minus(powers, ones)), minus(reduced(Reduction::sum, ones), number(1)));
+  return minus(shifted, either({call(ScalarOp::log, {total}), call(ScalarOp::log1p, {rest})}));
 }
 
 Pattern centred_norm() {

@@ -200,6 +200,19 @@ class LoopBuilder {
     return type;
   }
 
+  // The body gave only the types. It cannot be compiled, since it may read a row of a tensor that has none.
+  Values without_rounds(const std::vector<TensorType>& types) {
+    Values results = initial_;
+    while (results.size() < types.size()) {
+      auto [dtype, shape] = types[results.size()];
+      for (const auto& [symbol, first] : start_) {
+        for (Index& size : shape) size = substitute(size, {symbol}, {first});
+      }
+      results.push_back(builder_.broadcast(builder_.scalar(0, dtype), shape));
+    }
+    return results;
+  }
+
   Values add_loop(Translation& body, const Values& carried, const Round& round) {
     Index condition = count_ - add_symbol(body, counter_, 0, counter_ + 1);
     if (round.again != 1)
@@ -215,6 +228,7 @@ class LoopBuilder {
     for (const ValueId value : carried) types.push_back(body.builder.type(value));
     while (types.size() < round.values.size())
       types.push_back(stacked_type(body, round.values[types.size()], is_counted ? count_ : counter_));
+    if (count_ == 0) return without_rounds(types);
     return add_control(builder_,
                        graph::Loop{start_, condition, counter_, finish(body, round.values), carried.size()},
                        body.operands, types);

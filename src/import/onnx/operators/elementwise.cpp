@@ -5,6 +5,8 @@
 #include <limits>
 #include <numbers>
 
+#include "graph/decomposition.hpp"
+
 namespace strop::import::onnx {
 
 Values map_input(Node& node, const UnaryBody& body) {
@@ -39,6 +41,8 @@ Values variadic(Node& node) {
   }
   return {result};
 }
+
+Values logarithm(Node& node) { return {graph::logarithm(node.builder(), node.input(0))}; }
 
 Values reciprocal(Node& node) {
   return map_floats(node, [](const Scalar& x) { return number(1, x) / x; });
@@ -223,7 +227,7 @@ std::vector<Operator> elementwise_operators() {
       {"Exp", unary_on_floats<ScalarOp::exp>},
       {"Expm1", unary_on_floats<ScalarOp::expm1>},
       {"Floor", unary_on_floats<ScalarOp::floor>},
-      {"Log", unary_on_floats<ScalarOp::log>},
+      {"Log", logarithm},
       {"Log1p", unary_on_floats<ScalarOp::log1p>},
       {"Max", variadic<ScalarOp::max>},
       {"Mean", mean},

@@ -64,7 +64,9 @@ ValueId log_sum_exp(Node& node, ValueId input, const Axes& axes) {
 
 ValueId reduce_in_working_type(Node& node, Reducer reducer, ValueId input, const Axes& axes) {
   const DType dtype = node.dtype(input);
-  return node.cast(reducer(node, node.cast(input, working_type(dtype)), axes), dtype);
+  // A pass widens half types without the rounding of a cast, but a constant may be folded before that.
+  if (node.is_constant(input)) input = node.cast(input, working_type(dtype));
+  return node.cast(reducer(node, input, axes), dtype);
 }
 
 ValueId drop_unless_kept(Node& node, ValueId reduced, const Axes& axes) {
@@ -127,7 +129,7 @@ Values on_rows(Node& node) {
   // Before opset 13, the axis and all after it count as one.
   const bool flattens = node.opset() < 13;
   const size_t axis = axis_in(node.integer("axis").value_or(flattens ? 1 : -1), shape.size());
-  const ValueId rows = widened(node, flattens ? merge_axes_from(node, input, axis) : input);
+  const ValueId rows = flattens ? merge_axes_from(node, input, axis) : input;
   return {node.builder().reshape(node.cast(function(node, rows, axis), node.dtype(input)), shape)};
 }
 
