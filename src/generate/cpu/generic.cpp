@@ -87,24 +87,46 @@ Value compute(Builder& b, const Problem& problem, const Callbacks& io, const Coo
   return std::visit(definitions, problem.operation);
 }
 
-// Every task copies its share of each piece, so a thread keeps to one region of the result.
+// Each task copies its share of every piece, so a thread keeps to one region of the result. Where many pieces
+// vary in size, as a detector's classes do, tasks take whole pieces and look their places up in a table: the
+// sums of all those sizes would make the code, and the time to compile it, grow with their square.
 void concatenate(Builder& b, const Problem& problem, const Callbacks& io, size_t axis, int lanes) {
-  constexpr size_t longest_sum = 4;
+  constexpr int64_t most_varying = 8;
   const Index elements = element_count(problem.type.shape);
-  const Index tasks = tasks_for(elements * cycles_per_step / lanes, planned(elements));
-  const Index task = b.tasks(tasks);
-  Index start = 0;
-  for (const Source& piece : io.operands) {
+  const auto copy = [&](const Source& piece, const Index& start, const Index& parts, const Index& part) {
     const Sweep sweep(piece.type.shape, problem.order, piece.is_gathered ? 1 : lanes);
-    sweep.run(b, {tasks, 1}, {task, 0}, [&](Coordinates at, int width) {
+    sweep.run(b, {parts, 1}, {part, 0}, [&](Coordinates at, int width) {
       const Value value = piece.load(at, width);
       at[axis] += start;
       io.result(at, value);
     });
-    start += piece.type.shape[axis];
-    // Otherwise the code would grow with the square of the number of pieces whose sizes vary.
-    if (start.terms().size() > longest_sum)
-      start = b.index_of(b.index_value(DType::i64, start), start.bounds());
+  };
+  const auto varies = [&](const Source& piece) { return !piece.type.shape[axis].is_constant(); };
+  const bool is_ragged = std::ranges::count_if(io.operands, varies) > most_varying;
+  const int64_t pieces = std::ssize(io.operands);
+  const Index tasks = tasks_for(elements * cycles_per_step / lanes, is_ragged ? pieces : planned(elements));
+  const Index task = b.tasks(tasks);
+  if (!is_ragged) {
+    for (Index start = 0; const Source& piece : io.operands) {
+      copy(piece, start, tasks, task);
+      start += piece.type.shape[axis];
+    }
+    return;
+  }
+
+  const Buffer starts = b.scratch(DType::i64, pieces);
+  Value sum = b.index_value(DType::i64, 0);
+  for (int64_t which = 0; const Source& piece : io.operands) {
+    b.store(starts, which++, sum);
+    sum = b.add(sum, b.index_value(DType::i64, piece.type.shape[axis]));
+  }
+  const Range own = share(pieces, tasks, task);
+  const Interval places{0, planned(problem.type.shape[axis]) - 1};
+  for (int64_t which = 0; const Source& piece : io.operands) {
+    const kernel::Condition is_own = kernel::at_most(own.begin, which) && kernel::at_most(which + 1, own.end);
+    b.when(is_own && kernel::at_most(1, piece.type.shape[axis]),
+           [&] { copy(piece, b.index_of(b.load(starts, which, 1), places), 1, 0); });
+    ++which;
   }
 }
 
