@@ -36,7 +36,15 @@ typedef struct strop_compile_options {
   size_t shape_count;
   const strop_named_size* dims;
   size_t dim_count;
-  int32_t no_cache; /* not 0: neither read nor write the compile cache */
+  int32_t no_cache;           /* not 0: neither read nor write the compile cache */
+  const char* const* outputs; /* the tensors to make the outputs; none means the model's own */
+  size_t output_count;
+  const char* const* input_formats; /* as `--input-format` spells them: "x:u8,nhwc,bgr" */
+  size_t input_format_count;
+  const float* mean; /* for those inputs, on values in 0..1: one for all channels, or one for each */
+  size_t mean_count;
+  const float* deviation;
+  size_t deviation_count;
 } strop_compile_options;
 
 /* Compiles the ONNX model at `path` and loads it. Either options may be NULL. On failure `*model` is NULL. */

@@ -27,7 +27,7 @@ typedef enum strop_status {
   STROP_OK = 0,
   STROP_ERROR_MODEL = 1,       /* the file is not a compiled model, or is damaged */
   STROP_ERROR_UNSUPPORTED = 2, /* the model needs something that this version lacks */
-  STROP_ERROR_INPUT = 3,       /* a wrong argument, type, shape or option */
+  STROP_ERROR_INPUT = 3,       /* a wrong argument, type, shape or option, or data that ends a run */
   STROP_ERROR_DEVICE = 4,      /* the device is absent, or the model has no code for it */
   STROP_ERROR_SYSTEM = 5,      /* the operating system said no: files or memory */
   STROP_ERROR_INTERNAL = 6     /* a bug in Strop */
@@ -66,7 +66,7 @@ typedef struct strop_port {
   const char* name;
   strop_dtype dtype;
   size_t rank;
-  const int64_t* shape;               /* -1 where the inputs of a run decide the size */
+  const int64_t* shape;               /* -1 where the size differs from run to run */
   const int64_t* min_shape;           /* the least size of each dimension */
   const int64_t* max_shape;           /* the greatest: a buffer of this shape holds any result */
   const char* const* dimension_names; /* "batch" or "2*batch" where `shape` has -1, else NULL */
@@ -110,8 +110,9 @@ const char* strop_model_device(const strop_model* model);
 const char* strop_model_target(const strop_model* model);
 int32_t strop_model_threads(const strop_model* model);
 
-/* Writes the shape that output `index` has for these inputs, whose `data` is not looked at.
- * `shape` has room for that output's rank. */
+/* Writes the shape of the buffer that output `index` needs for these inputs, whose `data` is not looked at.
+ * That is its result's shape, except that a size which depends on data, such as a number of detections, is at
+ * its greatest. `shape` has room for that output's rank. */
 strop_status strop_output_shape(const strop_model* model, const strop_tensor* inputs, size_t input_count,
                                 size_t index, int64_t* shape);
 
@@ -121,10 +122,18 @@ strop_status strop_context_create(const strop_model* model, strop_context** cont
 void strop_context_free(strop_context* context);
 
 /* Runs the model, and returns when the outputs are written. Tensors are in the model's order, and each output
- * has exactly the shape of its result. An output may share memory with an input, but not with another output.
- * After a failure nothing has been written, and the context can be used again. */
+ * has the shape that strop_output_shape gives. A smaller result fills its buffer's first elements, in
+ * row-major order, and the rest are unspecified. An output may share memory with an input, but not with
+ * another output.
+ *
+ * Wrong arguments are refused before anything is written. After a failure inside the run, such as an index
+ * out of range, the outputs are unspecified. Either way the context serves the next call. */
 strop_status strop_run(strop_context* context, const strop_tensor* inputs, size_t input_count,
                        const strop_tensor* outputs, size_t output_count);
+
+/* Writes the shape of output `index` in the context's latest run, which must have succeeded.
+ * `shape` has room for that output's rank. */
+strop_status strop_result_shape(const strop_context* context, size_t index, int64_t* shape);
 
 #ifdef __cplusplus
 }

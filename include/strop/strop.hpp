@@ -51,12 +51,16 @@ struct CompileOptions {
   std::map<std::string, Range> dims;
   std::vector<std::string> targets;  ///< none means this machine
   bool use_cache = true;
+  std::vector<std::string> outputs{};        ///< the tensors to make the outputs; none means the model's own
+  std::vector<std::string> input_formats{};  ///< as `--input-format` spells them: "x:u8,nhwc,bgr"
+  std::vector<float> mean{};                 ///< for those inputs, on values in 0..1
+  std::vector<float> deviation{};
 };
 
 struct Port {
   std::string name;
   strop_dtype dtype = STROP_F32;
-  Shape shape;  ///< -1 where the inputs of a run decide the size
+  Shape shape;  ///< -1 where the size differs from run to run
   Shape min_shape;
   Shape max_shape;
 };
@@ -119,12 +123,19 @@ void to_c(const std::vector<View<Void>>& views, std::vector<strop_tensor>& tenso
   for (const View<Void>& view : views) tensors.push_back(view.get());
 }
 
+inline std::vector<const char*> to_c(const std::vector<std::string>& texts) {
+  std::vector<const char*> pointers;
+  pointers.reserve(texts.size());
+  for (const std::string& text : texts) pointers.push_back(text.c_str());
+  return pointers;
+}
+
 /// Calls `use` with the C form of `options`, which lasts only for the call.
 template <class Use>
 void with_c_options(const CompileOptions& options, const Use& use) {
-  std::vector<const char*> targets;
-  targets.reserve(options.targets.size());
-  for (const std::string& target : options.targets) targets.push_back(target.c_str());
+  const std::vector<const char*> targets = to_c(options.targets);
+  const std::vector<const char*> outputs = to_c(options.outputs);
+  const std::vector<const char*> formats = to_c(options.input_formats);
   std::vector<std::vector<strop_range>> ranges;
   std::vector<strop_input_shape> shapes;
   ranges.reserve(options.shapes.size());
@@ -137,7 +148,10 @@ void with_c_options(const CompileOptions& options, const Use& use) {
   dims.reserve(options.dims.size());
   for (const auto& [name, range] : options.dims) dims.push_back({name.c_str(), {range.min, range.max}});
   use(strop_compile_options{sizeof(strop_compile_options), targets.data(), targets.size(), shapes.data(),
-                            shapes.size(), dims.data(), dims.size(), options.use_cache ? 0 : 1});
+                            shapes.size(), dims.data(), dims.size(), options.use_cache ? 0 : 1,
+                            outputs.data(), outputs.size(), formats.data(), formats.size(),
+                            options.mean.data(), options.mean.size(), options.deviation.data(),
+                            options.deviation.size()});
 }
 
 }  // namespace api_detail
@@ -154,7 +168,7 @@ class Model {
   [[nodiscard]] std::string target() const { return strop_model_target(get()); }
   [[nodiscard]] int threads() const { return strop_model_threads(get()); }
 
-  /// The shape that an output has for these inputs.
+  /// The shape of an output's buffer for these inputs. A size that depends on data is at its greatest.
   [[nodiscard]] Shape output_shape(const std::vector<Input>& inputs, size_t output = 0) const {
     const strop_port* port = strop_model_output(get(), output);
     Shape shape(port != nullptr ? port->rank : 0);
@@ -185,9 +199,9 @@ class Model {
 /// The memory of one run. It serves one thread at a time, and keeps its model alive.
 class Context {
  public:
-  explicit Context(const Model& model) {
+  explicit Context(Model model) : model_(std::move(model)) {
     strop_context* handle = nullptr;
-    api_detail::check(strop_context_create(model.get(), &handle));
+    api_detail::check(strop_context_create(model_.get(), &handle));
     handle_.reset(handle);
   }
 
@@ -199,7 +213,16 @@ class Context {
         strop_run(handle_.get(), inputs_.data(), inputs_.size(), outputs_.data(), outputs_.size()));
   }
 
+  /// The shape of an output in the latest run. The result fills its buffer's first elements.
+  [[nodiscard]] Shape result_shape(size_t output = 0) const {
+    const strop_port* port = strop_model_output(model_.get(), output);
+    Shape shape(port != nullptr ? port->rank : 0);
+    api_detail::check(strop_result_shape(handle_.get(), output, shape.data()));
+    return shape;
+  }
+
  private:
+  Model model_;
   std::unique_ptr<strop_context, void (*)(strop_context*)> handle_{nullptr, strop_context_free};
   // Kept between runs, so that a run allocates nothing.
   std::vector<strop_tensor> inputs_;

@@ -10,6 +10,7 @@
 
 #include "base/file_kind.hpp"
 #include "graph/interpreter.hpp"
+#include "import/input_shapes.hpp"
 #include "measure/bench.hpp"
 #include "measure/signature.hpp"
 #include "measure/tensors.hpp"
@@ -41,7 +42,8 @@ nb::list describe_ports(const std::vector<measure::PortSpec>& ports) {
   for (const measure::PortSpec& port : ports) {
     nb::list shape;
     for (const auto& [sizes, name] : port.shape.value_or(std::vector<measure::Dimension>{})) {
-      shape.append(sizes ? nb::object(nb::make_tuple(sizes->min, sizes->max)) : nb::cast(name));
+      shape.append(nb::make_tuple(import::is_placeholder(name) ? "" : name,
+                                  sizes ? nb::object(nb::make_tuple(sizes->min, sizes->max)) : nb::none()));
     }
     described.append(
         nb::make_tuple(port.name, numpy_name(port.dtype), port.shape ? nb::object(shape) : nb::none()));
@@ -57,11 +59,11 @@ class Source {
     if (file_kind(source_.contents) == FileKind::strop) {
       refuse(Fault::model, "{} is already compiled. Give its path to strop.load", source_.name);
     }
-    description_ = import::describe(source_);
-    signature_ = measure::signature_of(source_.name, description_, options_.shapes);
+    description_ = import::describe(source_, options_.shapes.outputs);
+    signature_ = measure::signature_of(source_, description_, options_.shapes, options_.formats);
     if (!has_free_dimensions()) return;
-    // The importer words this best, and it should not wait for the first call.
-    if (!description_.unsupported_operators.empty()) import::import_model(source_, options_.shapes);
+    // This should not wait for the first call.
+    import::check_supported(source_, options_.shapes.outputs);
     // It will be compiled later, by when the file may have been written over.
     if (source_.folder) source_.contents = Bytes::copy_of(source_.contents.span());
   }
@@ -100,9 +102,17 @@ class Source {
   measure::Signature signature_;
 };
 
+/// Formats as `--input-format` spells them, the mean and the deviation.
+using Formats = std::tuple<std::vector<std::string>, std::vector<float>, std::vector<float>>;
+
 compile::Options to_options(const Sizes& sizes, const std::vector<std::string>& targets,
-                            const std::string& device, bool cache) {
-  return measure::compile_options({targets, to_request(sizes), cache}, device);
+                            const std::string& device, bool cache, const std::vector<std::string>& outputs,
+                            const Formats& formats) {
+  const auto& [texts, mean, deviation] = formats;
+  measure::CompileRequest request{targets, to_request(sizes), cache, {{}, mean, deviation}};
+  request.shapes.outputs = outputs;
+  for (const std::string& text : texts) add_input_format(text, request.formats);
+  return measure::compile_options(request, device);
 }
 
 Source open_path(const std::filesystem::path& path, const compile::Options& options) {
@@ -229,7 +239,7 @@ NB_MODULE(_compiler, module) {
   nb::module_::import_("strop._runtime");
 
   const nb::class_<compile::Options> options(module, "Options");
-  module.def("options", to_options, "sizes"_a, "targets"_a, "device"_a, "cache"_a);
+  module.def("options", to_options, "sizes"_a, "targets"_a, "device"_a, "cache"_a, "outputs"_a, "formats"_a);
   module.def("open_path", open_path, "path"_a, "options"_a, Released());
   module.def("open_bytes", open_bytes, "contents"_a, "name"_a, "options"_a);
   module.def("operator_notes", import::operator_notes);
@@ -243,6 +253,7 @@ NB_MODULE(_compiler, module) {
       .def_prop_ro("name", [](const Source& source) { return source.signature().model; })
       .def_prop_ro("inputs", [](const Source& source) { return describe_ports(source.signature().inputs); })
       .def_prop_ro("outputs", [](const Source& source) { return describe_ports(source.signature().outputs); })
+      .def_prop_ro("dropped_inputs", [](const Source& source) { return source.signature().dropped_inputs; })
       .def_prop_ro("has_free_dimensions", &Source::has_free_dimensions)
       .def_prop_ro("external_files", &Source::external_files)
       .def("compile", &Source::compile, "shapes"_a, Released());

@@ -8,16 +8,19 @@
 namespace strop::python {
 namespace {
 
-// `torch.from_numpy` if an input is a PyTorch tensor, else null. PyTorch is never imported for this.
-nb::object output_converter(const nb::list& inputs) {
+// PyTorch if an input is one of its tensors, else null. It is never imported for this.
+nb::handle torch_if_used(const nb::list& inputs) {
   for (const nb::handle input : inputs) {
     if (PyObject_CheckBuffer(input.ptr()) != 0) continue;
     const nb::handle torch = PyDict_GetItemString(PyImport_GetModuleDict(), "torch");
-    if (torch.is_valid() && !torch.is_none() && nb::isinstance(input, torch.attr("Tensor"))) {
-      return torch.attr("from_numpy");
-    }
+    if (torch.is_valid() && !torch.is_none() && nb::isinstance(input, torch.attr("Tensor"))) return torch;
   }
   return {};
+}
+
+nb::object to_torch(nb::handle torch, nb::handle array, DType dtype) {
+  if (dtype != DType::bf16) return torch.attr("from_numpy")(array);
+  return torch.attr("from_numpy")(array.attr("view")("int16")).attr("view")(torch.attr("bfloat16"));
 }
 
 nb::tuple tuple_of(const Extents& extents) {
@@ -34,14 +37,12 @@ Runner::Runner(const Compiled& compiled, const runtime::LoadOptions& options) : 
     model_ = std::make_shared<const runtime::Model>(compiled.artifact, options, name_);
     idle_.push_back(std::make_unique<runtime::Context>(model_));
   }
-  const nb::module_ numpy = nb::module_::import_("numpy");
-  numpy_empty_ = numpy.attr("empty");
   for (const artifact::Port& output : compiled.artifact.outputs) {
     const auto follows_data = [&](const Index& extent) {
       return runtime::depends_on_data(compiled.artifact, extent);
     };
     if (std::ranges::any_of(output.type.shape, follows_data)) sized_by_data_.push_back(output_dtypes_.size());
-    output_dtypes_.push_back(numpy.attr("dtype")(numpy_name(output.type.dtype)));
+    output_dtypes_.push_back(numpy_.attr("dtype")(numpy_name(output.type.dtype)));
   }
 }
 
@@ -49,7 +50,16 @@ nb::object Runner::allocate_output(size_t output, const Extents& extents) const 
   return numpy_empty_(tuple_of(extents), output_dtypes_[output]);
 }
 
-nb::list Runner::run(const nb::list& inputs, const nb::list& out) {
+// A view of the buffer, unless its strides allow none.
+nb::object Runner::result_in(nb::object buffer, const Extents& room, const Extents& extents) const {
+  if (extents == room) return buffer;
+  if (!nb::hasattr(buffer, "reshape"))
+    buffer = numpy_.attr(PyObject_CheckBuffer(buffer.ptr()) != 0 ? "asarray" : "from_dlpack")(buffer);
+  if (std::equal(extents.begin() + 1, extents.end(), room.begin() + 1)) return buffer[nb::slice(extents[0])];
+  return buffer.attr("reshape")(-1)[nb::slice(element_count(extents))].attr("reshape")(tuple_of(extents));
+}
+
+nb::list Runner::run(const nb::list& inputs, const nb::list& out, const nb::tuple& kept) {
   const BorrowedArrays input_memory(name_, Role::input, model_->artifact().inputs, inputs);
   std::vector<Extents> shapes = model_->output_shapes(input_memory.views());
   const auto is_given = [&](size_t output) { return output < out.size() && !out[output].is_none(); };
@@ -76,15 +86,17 @@ nb::list Runner::run(const nb::list& inputs, const nb::list& out) {
   idle_.push_back(std::move(context));
 
   for (size_t output : sized_by_data_) {
-    const nb::object result =
-        outputs[output].attr("reshape")(-1)[nb::slice(element_count(shapes[output]))].attr("reshape")(
-            tuple_of(shapes[output]));
+    const std::span room = output_memory.views()[output].shape;
+    const nb::object result = result_in(outputs[output], {room.begin(), room.end()}, shapes[output]);
     // A view would keep all of the buffer alive.
     outputs[output] = is_given(output) ? result : result.attr("copy")();
   }
-  if (const nb::object convert = output_converter(inputs); convert.is_valid()) {
+  for (const nb::handle position : kept)
+    outputs.append(numpy_.attr("asarray")(outputs[nb::cast<size_t>(position)]).attr("copy")());
+  if (const nb::handle torch = torch_if_used(inputs); torch.is_valid()) {
     for (size_t output = 0; output < shapes.size(); ++output) {
-      if (!is_given(output)) outputs[output] = convert(outputs[output]);
+      if (!is_given(output))
+        outputs[output] = to_torch(torch, outputs[output], output_memory.views()[output].dtype);
     }
   }
   return outputs;

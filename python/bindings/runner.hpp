@@ -23,18 +23,21 @@ class Runner {
   Runner& operator=(const Runner&) = delete;
 
   /// Arrays are in the model's order. `out` is empty, or has an array to fill or None for each output.
-  nb::list run(const nb::list& inputs, const nb::list& out);
+  /// The outputs are followed by a NumPy copy of each one whose position is in `kept`.
+  nb::list run(const nb::list& inputs, const nb::list& out, const nb::tuple& kept);
 
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] const std::shared_ptr<const runtime::Model>& model() const { return model_; }
 
  private:
   [[nodiscard]] nb::object allocate_output(size_t output, const Extents& extents) const;
+  [[nodiscard]] nb::object result_in(nb::object buffer, const Extents& room, const Extents& extents) const;
 
   std::string name_;
   std::shared_ptr<const runtime::Model> model_;
   std::vector<std::unique_ptr<runtime::Context>> idle_;
-  nb::object numpy_empty_;
+  nb::module_ numpy_ = nb::module_::import_("numpy");
+  nb::object numpy_empty_ = numpy_.attr("empty");
   std::vector<nb::object> output_dtypes_;
   std::vector<size_t> sized_by_data_;  ///< the outputs whose shapes only a run can tell
 };

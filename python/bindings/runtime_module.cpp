@@ -1,4 +1,5 @@
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/unique_ptr.h>
 
@@ -51,7 +52,8 @@ nb::list describe_ports(const std::vector<artifact::Port>& ports) {
   for (const artifact::Port& port : ports) {
     nb::list shape;
     for (const Index& extent : port.type.shape) {
-      shape.append(nb::make_tuple(extent.bounds().min, extent.bounds().max));
+      shape.append(nb::make_tuple(extent.is_constant() ? "" : name_of(extent),
+                                  nb::make_tuple(extent.bounds().min, extent.bounds().max)));
     }
     described.append(nb::make_tuple(port.name, numpy_name(port.type.dtype), shape));
   }
@@ -67,6 +69,24 @@ nb::list describe_devices() {
                                     nb::tuple(features), device.target.name, device.default_threads));
   }
   return described;
+}
+
+/// Outputs by the inputs that they feed.
+using State = std::map<std::string, std::string>;
+
+State state_of(const Compiled& compiled) {
+  State state;
+  for (const artifact::Port& input : compiled.artifact.inputs) {
+    if (!input.fed_from.empty()) state[input.name] = input.fed_from;
+  }
+  return state;
+}
+
+void save_compiled(const Compiled& compiled, const std::filesystem::path& path, const State& state) {
+  artifact::Artifact artifact = compiled.artifact;
+  for (artifact::Port& input : artifact.inputs)
+    input.fed_from = state.contains(input.name) ? state.at(input.name) : "";
+  artifact::save(artifact, path);
 }
 
 Compiled read_compiled(const std::filesystem::path& path) {
@@ -95,12 +115,8 @@ NB_MODULE(_runtime, module) {
                    [](const Compiled& compiled) { return describe_ports(compiled.artifact.inputs); })
       .def_prop_ro("outputs",
                    [](const Compiled& compiled) { return describe_ports(compiled.artifact.outputs); })
-      .def(
-          "save",
-          [](const Compiled& compiled, const std::filesystem::path& path) {
-            artifact::save(compiled.artifact, path);
-          },
-          "path"_a, Released())
+      .def_prop_ro("state", state_of)
+      .def("save", save_compiled, "path"_a, "state"_a, Released())
       .def(
           "load",
           [](const Compiled& compiled, const std::string& device, int threads) {

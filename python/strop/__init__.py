@@ -12,16 +12,19 @@ from strop._errors import (
     ResourceError,
     UnsupportedError,
 )
-from strop._model import Model, load
+from strop._model import Context, Model, load
 from strop._runtime import version as __version__
+from strop._session import InferenceSession, NodeArg
 from strop._shapes import Port, Range
 from strop._verify import KernelCheck, VerifyResult
 
 __all__ = [
     "BenchResult",
+    "Context",
     "Device",
     "DeviceError",
     "Error",
+    "InferenceSession",
     "InputError",
     "InternalError",
     "KernelCheck",
@@ -29,6 +32,7 @@ __all__ = [
     "Latency",
     "Model",
     "ModelError",
+    "NodeArg",
     "Port",
     "Range",
     "ResourceError",

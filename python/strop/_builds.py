@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from strop._errors import InputError
-from strop._shapes import to_ports
+from strop._shapes import shape_of, to_ports
 
 if TYPE_CHECKING:
     from strop import _compiler, _runtime
@@ -87,7 +87,7 @@ class BuildsBySize:
                     self._free.append((position, slice(axis, axis + 1)))
 
     def build_for(self, arrays: list[Any]) -> Build:
-        shapes = [self._shape_of(position, array) for position, array in enumerate(arrays)]
+        shapes = [shape_of(self.name, port, array) for port, array in zip(self.inputs, arrays, strict=True)]
         key = tuple([shapes[position][axes] for position, axes in self._free])
         if key not in self._builds:
             with self._compiling:
@@ -109,18 +109,6 @@ class BuildsBySize:
         return InputError(
             f"{self.name}: input '{port.name}' has {free}, {consequence}. "
             f"Give it a value or a strop.Range when compiling: {example}"
-        )
-
-    def _shape_of(self, position: int, array: Any) -> tuple[int, ...]:
-        if hasattr(array, "shape"):
-            return tuple(array.shape)
-        if hasattr(array, "__dlpack__"):
-            import numpy as np
-
-            return tuple(np.from_dlpack(array).shape)
-        raise InputError(
-            f"{self.name}: input '{self.inputs[position].name}' must be a NumPy array or have DLPack, "
-            f"but is a {type(array).__name__}"
         )
 
     def _compile(self, shapes: list[tuple[int, ...]]) -> Build:

@@ -4,7 +4,7 @@ import contextlib
 import os
 import time
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias, runtime_checkable
 
 from strop._builds import BuildsBySize, compile_build, milliseconds_since
@@ -31,6 +31,33 @@ def _check_precision(precision: str) -> None:
         raise InputError(f"precision must be 'f32', 'tf32' or 'f16', but is {precision!r}")
     if precision != "f32":
         warnings.warn(f"the CPU code has no {precision} arithmetic, so it computes in f32", stacklevel=3)
+
+
+def _to_names(given: object, expectation: str) -> list[str]:
+    if given is None:
+        return []
+    names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if not all(isinstance(name, str) for name in names):
+        raise InputError(f"{expectation}, but are {given!r}")
+    return names
+
+
+def _to_formats(given: object) -> list[str]:
+    expectation = "input_formats must be such as {'x': 'u8,nhwc,bgr'}"
+    if not isinstance(given, Mapping):
+        return _to_names(given, expectation)
+    return [
+        f"{name}:{text}" for name, text in zip(given, _to_names(given.values(), expectation), strict=True)
+    ]
+
+
+def _to_reals(given: Any, option: str) -> list[float]:
+    if given is None:
+        return []
+    try:
+        return [float(each) for each in (given if isinstance(given, Iterable) else [given])]
+    except (TypeError, ValueError):
+        raise InputError(f"{option} must be a number, or one for each channel, but is {given!r}") from None
 
 
 def _versions(files: Sequence[FilePath]) -> list[tuple[int, int]] | None:
@@ -75,7 +102,7 @@ def interpret(
 
     from strop import _compiler
 
-    source, _, _ = _open(model, _compiler.options(to_sizes(shapes, dims), [], "cpu", False))
+    source, _, _ = _open(model, _compiler.options(to_sizes(shapes, dims), [], "cpu", False, [], ([], [], [])))
     outputs = _compiler.interpret(source, [inputs[name] for name, _, _ in source.inputs])
     return {
         name: np.frombuffer(data, dtype).reshape(shape)
@@ -92,6 +119,11 @@ def compile(
     dims: Dims | None = None,
     targets: Sequence[str] | None = None,
     precision: Literal["f32", "tf32", "f16"] = "f32",
+    outputs: Sequence[str] | None = None,
+    state: Mapping[str, str] | None = None,
+    input_formats: Mapping[str, str] | str | None = None,
+    mean: Sequence[float] | float | None = None,
+    std: Sequence[float] | float | None = None,
     recompile: bool = True,
     cache: bool = True,
 ) -> Model:
@@ -104,6 +136,11 @@ def compile(
         dims: The sizes of named dimensions. A size may be a `Range`.
         targets: The processors to compile for. The default is that of `device`.
         precision: The arithmetic. A device that lacks it computes in f32 and warns.
+        outputs: The tensors to make the outputs. What they do not need is dropped.
+        state: For each state input, the output that feeds it in the next run of a `model.context()`.
+        input_formats: How frames are held, by input: `{"x": "u8,nhwc,bgr"}`. The model converts them.
+        mean: Subtracted from those frames, as RGB in 0..1: one number, or one for each channel.
+        std: What they are then divided by.
         recompile: Whether a dimension left free is compiled at the first call with each new size.
             Otherwise it is an error.
         cache: Whether to use the compile cache.
@@ -112,10 +149,15 @@ def compile(
 
     _check_precision(precision)
     placement = to_placement(device, threads)
-    names = [targets] if isinstance(targets, str) else list(targets or ())
-    if not all(isinstance(name, str) for name in names):
-        raise InputError(f"targets must be names such as 'aarch64', but are {targets!r}")
-    options = _compiler.options(to_sizes(shapes, dims), names, device, bool(cache))
+    names = _to_names(targets, "targets must be names such as 'aarch64'")
+    options = _compiler.options(
+        to_sizes(shapes, dims),
+        names,
+        device,
+        bool(cache),
+        _to_names(outputs, "outputs must be the names of tensors"),
+        (_to_formats(input_formats), _to_reals(mean, "mean"), _to_reals(std, "std")),
+    )
 
     start = time.perf_counter()
     source, files, reopen = _open(model, options)
@@ -125,11 +167,11 @@ def compile(
         builds = BuildsBySize(source, placement)
         if not recompile:
             raise builds.refusal("which recompile=False forbids")
-        return Model(builds, files, lambda: source)
+        return Model(builds, state, files, lambda: source, source.dropped_inputs)
 
     build = compile_build(source, [], placement)
     build.compile_ms += read_ms
     # A model for other machines can still be saved. Running it tries again, and raises.
     with contextlib.suppress(DeviceError) if names else contextlib.nullcontext():
         build.runner()
-    return Model(build, files, reopen)
+    return Model(build, state, files, reopen, source.dropped_inputs)

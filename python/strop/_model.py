@@ -2,24 +2,21 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from strop import _runtime
 from strop._bench import BenchResult, to_bench_result
 from strop._builds import Build, BuildsBySize, Placement, milliseconds_since
 from strop._errors import InputError
-from strop._shapes import Dims, Port, Shapes, to_sizes, whole_number
+from strop._shapes import Dims, Port, Shapes, quoted, to_sizes, whole_number
+from strop._state import State
 from strop._verify import VerifyResult, to_verify_result
 
 if TYPE_CHECKING:
     from strop._compiler import Source
 
 FilePath: TypeAlias = str | os.PathLike[str]
-
-
-def _quoted(names: Iterable[object]) -> str:
-    return ", ".join(map(repr, names)) or "none"
 
 
 def to_placement(device: object, threads: int | None) -> Placement:
@@ -42,10 +39,14 @@ class Model:
     def __init__(
         self,
         builds: Build | BuildsBySize,
+        state: Mapping[str, str] | None,
         source_files: Sequence[FilePath] = (),
         open_source: Callable[[], Source] | None = None,
+        dropped_inputs: Sequence[str] = (),
     ) -> None:
+        self._state = State(builds, state)
         self._open_source = open_source
+        self._dropped_inputs = dropped_inputs
         self._builds = builds
         self._source_files = [os.path.abspath(file) for file in source_files]
         self._input_names = [port.name for port in builds.inputs]
@@ -67,19 +68,23 @@ class Model:
         """
         arrays = self._order_inputs(inputs)
         given = [] if out is None else self._order_outputs(out)
-        results = self._builds.build_for(arrays).runner().run(arrays, given)
+        results = self._builds.build_for(arrays).runner().run(arrays, given, ())
         return dict(zip(self._output_names, results, strict=True))
 
     def __call__(self, *inputs: Any) -> Any:
         """Run on arrays in the model's order, and return one array, or a tuple if there are several."""
         if len(inputs) != len(self._input_names):
             raise InputError(
-                f"{self._builds.name} takes one array for each of its inputs ({_quoted(self._input_names)}), "
+                f"{self._builds.name} takes one array for each of its inputs ({quoted(self._input_names)}), "
                 f"but was given {len(inputs)}"
             )
         arrays = list(inputs)
-        results = self._builds.build_for(arrays).runner().run(arrays, [])
+        results = self._builds.build_for(arrays).runner().run(arrays, [], ())
         return results[0] if len(results) == 1 else tuple(results)
+
+    def context(self) -> Context:
+        """A new stream of runs, with a state of its own. See `state` in `strop.compile`."""
+        return Context(self)
 
     def save(self, path: FilePath) -> None:
         """Write a `.strop` file. If that fails, an earlier file stays whole."""
@@ -88,7 +93,7 @@ class Model:
             os.path.exists(file) and os.path.samefile(path, file) for file in self._source_files
         ):
             raise InputError(f"saving to {path} would overwrite the source model. Choose another name")
-        self._builds.only_build("saved").compiled.save(path)
+        self._builds.only_build("saved").compiled.save(path, self._state.pairs)
 
     def bench(
         self,
@@ -151,7 +156,7 @@ class Model:
             return None, self._builds.only_build(f"{action} without inputs")
         if shapes or dims:
             raise InputError("the inputs decide the sizes, so shapes= and dims= cannot be given with them")
-        arrays = self._order_inputs(inputs)
+        arrays = self._with_state(inputs, {})
         return arrays, self._builds.build_for(arrays)
 
     def _order_inputs(self, inputs: Mapping[str, Any]) -> list[Any]:
@@ -163,8 +168,20 @@ class Model:
                 pass
         self._check_names(inputs, "input", names)
         if missing := [name for name in names if name not in inputs]:
-            raise InputError(f"{self._builds.name}: no array was given for the input {_quoted(missing)}")
+            advice = ". A model.context() keeps state" if missing[0] in self._state.pairs else ""
+            raise InputError(
+                f"{self._builds.name}: no array was given for the input {quoted(missing)}{advice}"
+            )
         return [inputs[name] for name in names]
+
+    def _with_state(self, inputs: Mapping[str, Any], state: Mapping[str, Any]) -> list[Any]:
+        """The arrays in order. A state input that is neither given nor in `state` starts as zeros."""
+        self._check_names(inputs, "input", self._input_names)
+        arrays = {**state, **inputs}
+        if absent := [name for name in self._state.pairs if name not in arrays]:
+            self._order_inputs({**arrays, **dict.fromkeys(absent)})
+            arrays |= self._state.zeros(absent, arrays)
+        return self._order_inputs(arrays)
 
     def _order_outputs(self, out: Mapping[str, Any]) -> list[Any]:
         self._check_names(out, "output", self._output_names)
@@ -174,18 +191,69 @@ class Model:
         model = self._builds.name
         if not isinstance(arrays, Mapping):
             raise InputError(
-                f"{model}: expected a dict from {role} names ({_quoted(names)}) to arrays, "
+                f"{model}: expected a dict from {role} names ({quoted(names)}) to arrays, "
                 f"but found a {type(arrays).__name__}"
             )
         for name in arrays:
-            if name not in names:
-                raise InputError(f"{model} has no {role} named {name!r}. Its {role}s are: {_quoted(names)}")
+            if name not in names and (role != "input" or name not in self._dropped_inputs):
+                raise InputError(f"{model} has no {role} named {name!r}. Its {role}s are: {quoted(names)}")
 
 
-def load(path: FilePath, *, device: str = "cpu", threads: int | None = None) -> Model:
+class Context:
+    """A stream of runs in which the model's state outputs are the next run's state inputs.
+
+    It serves one thread at a time. A run that fails leaves the state as it was.
+    """
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._state: dict[str, Any] = {}
+
+    @property
+    def state(self) -> dict[str, Any]:
+        """Copies of the next run's state inputs. It is empty before the first run."""
+        return {name: array.copy() for name, array in self._state.items()}
+
+    def reset(self) -> None:
+        self._state = {}
+
+    def run(self, inputs: Mapping[str, Any], out: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        """As `Model.run`, but a state input may be left out. One that is given replaces the state."""
+        model = self._model
+        arrays = model._with_state(inputs, self._state)
+        given = [] if out is None else model._order_outputs(out)
+        build = model._builds.build_for(arrays)
+        model._state.check(build)
+        results = build.runner().run(arrays, given, model._state.positions)
+        self._state = dict(zip(model._state.pairs, results[len(build.outputs) :], strict=True))
+        return dict(zip(model._output_names, results, strict=False))
+
+    def __call__(self, *inputs: Any) -> Any:
+        """As a call of the model, but with only the inputs that are not state."""
+        model = self._model
+        names = [name for name in model._input_names if name not in model._state.pairs]
+        if len(inputs) != len(names):
+            raise InputError(
+                f"{model._builds.name} takes one array for each input that is not state ({quoted(names)}), "
+                f"but was given {len(inputs)}"
+            )
+        results = tuple(self.run(dict(zip(names, inputs, strict=True))).values())
+        return results[0] if len(results) == 1 else results
+
+    def __enter__(self) -> Context:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.reset()
+
+
+def load(
+    path: FilePath, *, device: str = "cpu", threads: int | None = None, state: Mapping[str, str] | None = None
+) -> Model:
     """Load a `.strop` file. A loaded model never compiles.
 
     `threads` is the number of CPU threads for one run. The default follows the cores that may be used.
+    `state` is as for `strop.compile`. The default is that of the model that was saved.
     """
     placement = to_placement(device, threads)
     start = time.perf_counter()
@@ -194,4 +262,4 @@ def load(path: FilePath, *, device: str = "cpu", threads: int | None = None) -> 
     build = Build(compiled, placement)
     build.load_ms = read_ms
     build.runner()
-    return Model(build)
+    return Model(build, compiled.state if state is None else state)

@@ -2,8 +2,8 @@ from __future__ import annotations
 
 import importlib
 import operator
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias
 
 from strop._errors import InputError, UnsupportedError
@@ -14,7 +14,12 @@ if TYPE_CHECKING:
 Bounds: TypeAlias = tuple[int, int]
 Sizes: TypeAlias = tuple[dict[str, list[Bounds]], dict[str, Bounds]]
 """Shapes by input and sizes by dimension, as the extension takes them."""
-PortFields: TypeAlias = tuple[str, str, list[Bounds | str] | None]
+PortFields: TypeAlias = tuple[str, str, list[tuple[str, Bounds | None]] | None]
+"""A name, a type, and the name and bounds of each dimension."""
+
+
+def quoted(names: Iterable[object]) -> str:
+    return ", ".join(map(repr, names)) or "none"
 
 
 def whole_number(value: Any, what: str, least: int = 0, most: int = 2**63 - 1) -> int:
@@ -54,6 +59,20 @@ class Port:
     dtype: np.dtype[Any]
     shape: tuple[int | Range | str | None, ...] | None
     """A free dimension is its name, or None if it has none. The shape is None if even the rank is free."""
+    dimension_names: tuple[str | None, ...] = field(default=(), compare=False, repr=False)
+    """One for each axis. Axes of one name have one size."""
+
+
+def shape_of(model: str, port: Port, array: Any) -> tuple[int, ...]:
+    if hasattr(array, "shape"):
+        return tuple(array.shape)
+    if hasattr(array, "__dlpack__"):
+        import numpy as np
+
+        return tuple(np.from_dlpack(array).shape)
+    raise InputError(
+        f"{model}: input '{port.name}' must be a NumPy array or have DLPack, but is a {type(array).__name__}"
+    )
 
 
 def _teach_numpy_bfloat16(model: str, port: str) -> None:
@@ -68,16 +87,17 @@ def _teach_numpy_bfloat16(model: str, port: str) -> None:
 def to_ports(model: str, described: Sequence[PortFields]) -> list[Port]:
     import numpy as np
 
-    def dimension(size: Bounds | str) -> int | Range | str | None:
-        if isinstance(size, str):
-            return size or None
-        return size[0] if size[0] == size[1] else Range(max(size[0], 0), max(size[1], 0))
+    def dimension(name: str, bounds: Bounds | None) -> int | Range | str | None:
+        if bounds is None:
+            return name or None
+        return bounds[0] if bounds[0] == bounds[1] else Range(max(bounds[0], 0), max(bounds[1], 0))
 
     ports = []
     for name, dtype, shape in described:
         if dtype == "bfloat16":
             _teach_numpy_bfloat16(model, name)
-        ports.append(Port(name, np.dtype(dtype), None if shape is None else tuple(map(dimension, shape))))
+        sizes = None if shape is None else tuple(dimension(*axis) for axis in shape)
+        ports.append(Port(name, np.dtype(dtype), sizes, tuple(axis or None for axis, _ in shape or ())))
     return ports
 
 

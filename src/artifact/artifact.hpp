@@ -32,6 +32,9 @@ inline constexpr size_t status_words = 1 + Failure::most_numbers;
 struct Port {
   std::string name;
   TensorType type;
+  /// These two are of inputs, and only tell the caller what to give. They may be empty.
+  std::string format;    ///< of the frames that it converts: `u8,nhwc,bgr`
+  std::string fed_from;  ///< the output that is its value in the next run
 };
 
 /// `.strop` files hold these numbers: only append.

@@ -55,7 +55,10 @@ Index decode(const schema::Symbol& symbol) {
 }
 
 Port decode(const schema::Port& stored, const Symbols& symbols) {
-  Port port{stored.name()->str(), {static_cast<DType>(stored.dtype()), {}}};
+  Port port{stored.name()->str(),
+            {static_cast<DType>(stored.dtype()), {}},
+            flatbuffers::GetString(stored.format()),
+            flatbuffers::GetString(stored.fed_from())};
   for (const schema::Expression* extent : *stored.shape())
     port.type.shape.push_back(decode(*extent, symbols));
   return port;

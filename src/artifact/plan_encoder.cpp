@@ -96,7 +96,10 @@ class Encoder {
 
   Offset<schema::Port> port(const Port& item) {
     const auto shape = builder_.CreateVector(each(item.type.shape, &Encoder::expression));
-    return schema::CreatePort(builder_, text(item.name), static_cast<uint8_t>(item.type.dtype), shape);
+    const auto name = text(item.name);
+    const auto frames = item.format.empty() ? Offset<flatbuffers::String>() : text(item.format);
+    const auto fed_from = item.fed_from.empty() ? Offset<flatbuffers::String>() : text(item.fed_from);
+    return schema::CreatePort(builder_, name, static_cast<uint8_t>(item.type.dtype), shape, frames, fed_from);
   }
 
   Offset<schema::Argument> argument(const Argument& item) {

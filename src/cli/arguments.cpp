@@ -3,6 +3,7 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <utility>
 
 #include "cli/values.hpp"
 
@@ -63,6 +64,15 @@ class Options {
       parse_choice("--precision", word, {"f32", "tf32", "f16"});
       a.precision = word;
     });
+    value("--output-tensor", "NAME",
+          "Make this tensor an output, and drop what the outputs do not need; repeat for several",
+          [&a](const std::string& word) { a.request.shapes.outputs.push_back(word); })
+        ->take_all();
+    value("--input-format", "[NAME:]FORMAT",
+          "Take frames such as u8,nhwc,bgr; their conversion, --mean and --std are compiled in",
+          [&a](const std::string& word) { parse_input_format(word, a.request.formats); })
+        ->take_all();
+    normalising();
     flag("--no-cache", "Neither read nor write the compile cache", a.request.use_cache, false);
   }
 
@@ -86,7 +96,11 @@ class Options {
             a.image.resize =
                 static_cast<io::Resize>(parse_choice("--resize", word, {"stretch", "crop", "letterbox"}));
           });
-    CLI::Option* mean = value("--mean", "R,G,B", "Subtract from an image's values, which are in 0..1",
+  }
+
+  void normalising() {
+    Arguments& a = *arguments_;
+    CLI::Option* mean = value("--mean", "R,G,B", "Subtract from a picture's values, which are in 0..1",
                               [&a](const std::string& word) { a.image.mean = parse_reals("--mean", word); });
     CLI::Option* deviation = value("--std", "R,G,B", "Then divide by this", [&a](const std::string& word) {
       a.image.deviation = parse_reals("--std", word);
@@ -170,6 +184,14 @@ std::optional<Arguments> parse_arguments(int count, const char* const* words) {
   }
   if (app.get_subcommands().empty())
     throw UsageError("name a command: devices, compile, run, bench, inspect or verify");
+  if (!arguments.request.formats.by_input.empty()) {
+    arguments.request.formats.mean = std::exchange(arguments.image.mean, {});
+    arguments.request.formats.deviation = std::exchange(arguments.image.deviation, {});
+  } else if ((arguments.command == Command::compile || arguments.command == Command::inspect) &&
+             !(arguments.image.mean.empty() && arguments.image.deviation.empty())) {
+    throw UsageError(
+        "--mean, --std and --normalize are compiled in only with --input-format, such as u8,nhwc");
+  }
   if (!arguments.labels.empty() && arguments.top == 0) arguments.top = 5;
   if (!arguments.kernel.empty() && (arguments.show == Show::summary || arguments.show == Show::graph)) {
     throw UsageError("--kernel needs --show plan, ir, source or asm");

@@ -9,7 +9,7 @@ namespace strop::cli {
 Report compile_command(const Arguments& arguments) {
   const measure::ModelFile file = read_model(arguments);
   if (file.compiled) refuse(Fault::input, "{} is already compiled. Give the source model", file.source.name);
-  measure::protect_model(file, arguments.model, arguments.output);
+  measure::protect_model(file, arguments.model, arguments.output, arguments.request.shapes.outputs);
 
   const Progress progress("compiling");
   const measure::Stopwatch compiling;

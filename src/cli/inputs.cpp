@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/files.hpp"
+#include "graph/elements.hpp"
 #include "io/array_files.hpp"
 #include "io/zip.hpp"
 #include "measure/tensors.hpp"
@@ -18,8 +19,13 @@ struct Given {
   Bytes image;
 };
 
+bool is_dropped(const measure::Signature& signature, const std::string& name) {
+  return std::ranges::count(signature.dropped_inputs, name) > 0;
+}
+
 bool has_input(const measure::Signature& signature, const std::string& name) {
-  return std::ranges::count(signature.inputs, name, &measure::PortSpec::name) > 0;
+  return std::ranges::count(signature.inputs, name, &measure::PortSpec::name) > 0 ||
+         is_dropped(signature, name);
 }
 
 // Both a name and a path may hold '='.
@@ -35,6 +41,7 @@ std::pair<std::string, std::string> split_name(const std::string& word, const me
 
 std::vector<Given> read_given(const std::string& word, const measure::Signature& signature) {
   const auto [name, path] = split_name(word, signature);
+  if (is_dropped(signature, name)) return {};
   if (!name.empty()) measure::find_input(signature, name);
   const Bytes contents = read_file(path);
   if (io::is_image(contents)) return {{.input = name, .origin = path, .image = contents}};
@@ -58,7 +65,7 @@ std::vector<Given> read_given(const std::string& word, const measure::Signature&
 std::vector<const Given*> assign(const std::vector<Given>& all, const measure::Signature& signature) {
   std::vector<const Given*> places(signature.inputs.size());
   for (const Given& given : all) {
-    if (given.input.empty()) continue;
+    if (given.input.empty() || is_dropped(signature, given.input)) continue;
     const Given*& place = places[measure::find_input(signature, given.input)];
     if (place != nullptr) {
       refuse(Fault::input, "input '{}' is given twice: by {} and by {}", given.input, place->origin,
@@ -79,16 +86,26 @@ std::vector<const Given*> assign(const std::vector<Given>& all, const measure::S
 }
 
 io::Array fit(const Given& given, const measure::PortSpec& port, const io::ImageOptions& options) {
-  io::ImageInput input{.name = port.name, .dtype = port.dtype};
+  io::ImageInput input{.name = port.name, .dtype = is_float(port.dtype) ? DType::f32 : port.dtype};
   for (const measure::Dimension& dimension : port.shape.value_or(std::vector<measure::Dimension>(4))) {
     input.shape.push_back(dimension.sizes);
   }
-  return io::fit_image(given.image, given.origin, input, options);
+  if (port.frames) {
+    if (!options.mean.empty() || !options.deviation.empty())
+      refuse(Fault::input, "input '{}' has its mean and deviation compiled in. Leave them out here",
+             port.name);
+    input.channels_last = port.frames->channels_last;
+    input.bgr = port.frames->bgr;
+  }
+  io::Array array = io::fit_image(given.image, given.origin, input, options);
+  if (array.dtype == port.dtype) return array;
+  return {port.dtype, array.extents, graph::from_doubles(port.dtype, array.extents, to_doubles(array)).bytes};
 }
 
 void refuse_image_options(const Arguments& arguments) {
-  for (const char* option : {"--resize", "--mean", "--std", "--normalize"}) {
-    if (std::ranges::count(arguments.given, option) == 0) continue;
+  const bool compiled_in = !arguments.request.formats.by_input.empty();
+  for (const std::string_view option : {"--resize", "--mean", "--std", "--normalize"}) {
+    if (std::ranges::count(arguments.given, option) == 0 || (compiled_in && option != "--resize")) continue;
     refuse(Fault::input, "{} applies to images, but no input is one. Arrays are used as they are", option);
   }
 }

@@ -38,6 +38,15 @@ std::string show_argument(const artifact::Argument& argument) {
   bug("an unknown memory space");
 }
 
+// When a launch runs, which sizes it sets, and where the run goes after it.
+std::string show_control(const artifact::Launch& launch, const std::vector<std::string>& binds) {
+  std::vector<std::string> parts;
+  if (launch.condition != 1) parts.push_back(format("if {} > 0", launch.condition));
+  if (!binds.empty()) parts.push_back("sets " + join(binds, ", "));
+  if (launch.repeats_from) parts.push_back(format("repeats from {}", *launch.repeats_from));
+  return join(parts, "; ");
+}
+
 Report show_plan(const artifact::Program& program, const Arguments& arguments) {
   measure::Table table{
       .rows = {{"#", "kernel", "tasks", "generator", "configuration", "reads", "writes", "nodes"}},
@@ -54,14 +63,24 @@ Report show_plan(const artifact::Program& program, const Arguments& arguments) {
         {std::to_string(position), launch.name, to_string(launch.tasks), launch.generator,
          launch.configuration, join(reads, ", "), join(writes, ", "),
          arguments.kernel.empty() ? measure::show_nodes(launch.nodes) : join(launch.nodes, ", ")});
-    documents.push_back(Json::object({{"number", position},
-                                      {"name", launch.name},
-                                      {"tasks", to_string(launch.tasks)},
-                                      {"generator", launch.generator},
-                                      {"configuration", launch.configuration},
-                                      {"reads", Json::array(reads)},
-                                      {"writes", Json::array(writes)},
-                                      {"nodes", Json::array(launch.nodes)}}));
+    std::vector<std::string> binds(launch.binds.size());
+    std::ranges::transform(launch.binds, binds.begin(), [](const Index& symbol) { return name_of(symbol); });
+    if (const std::string control = show_control(launch, binds); !control.empty()) {
+      table.rows.back().push_back(control);
+      table.rows[0].resize(table.rows.back().size(), "control");
+    }
+    documents.push_back(
+        Json::object({{"number", position},
+                      {"name", launch.name},
+                      {"tasks", to_string(launch.tasks)},
+                      {"generator", launch.generator},
+                      {"configuration", launch.configuration},
+                      {"reads", Json::array(reads)},
+                      {"writes", Json::array(writes)},
+                      {"nodes", Json::array(launch.nodes)},
+                      {"condition", launch.condition == 1 ? Json() : Json(to_string(launch.condition))},
+                      {"binds", Json::array(binds)},
+                      {"repeats_from", launch.repeats_from ? Json(*launch.repeats_from) : Json()}}));
   }
   return {format("plan for {}, with an arena of {}\n{}", program.target,
                  measure::show_bytes(program.arena_bytes), table),

@@ -19,7 +19,8 @@ Json dimension_to_json(const measure::Dimension& dimension) {
 
 measure::ModelFile read_model(const Arguments& arguments, const std::vector<std::string>& kept) {
   measure::ModelFile file = measure::read_model(arguments.model);
-  for (const char* option : {"--shape", "--dim", "--target", "--precision", "--no-cache"}) {
+  for (const char* option :
+       {"--shape", "--dim", "--target", "--precision", "--output-tensor", "--input-format", "--no-cache"}) {
     if (file.compiled && std::ranges::count(arguments.given, option) > 0 &&
         std::ranges::count(kept, option) == 0) {
       refuse(Fault::input,
@@ -36,19 +37,21 @@ measure::ModelFile read_model(const Arguments& arguments, const std::vector<std:
 
 measure::Signature signature_of(const measure::ModelFile& file, const Arguments& arguments) {
   if (file.compiled) return measure::signature_of(file.source.name, *file.compiled);
-  return measure::signature_of(file.source.name, import::describe(file.source), arguments.request.shapes);
+  const measure::CompileRequest& request = arguments.request;
+  return measure::signature_of(file.source, import::describe(file.source, request.shapes.outputs),
+                               request.shapes, request.formats);
 }
 
 void check_supported(const measure::ModelFile& file, const Arguments& arguments) {
-  if (file.compiled || import::describe(file.source).unsupported_operators.empty()) return;
-  // The importer has the words for it.
-  import::import_model(file.source, arguments.request.shapes);
+  if (!file.compiled) import::check_supported(file.source, arguments.request.shapes.outputs);
 }
 
 Json to_json(const measure::PortSpec& port) {
-  return Json::object({{"name", port.name},
-                       {"dtype", to_string(port.dtype)},
-                       {"shape", port.shape ? Json::array(*port.shape, dimension_to_json) : Json()}});
+  Json::Fields fields{{"name", port.name},
+                      {"dtype", to_string(port.dtype)},
+                      {"shape", port.shape ? Json::array(*port.shape, dimension_to_json) : Json()}};
+  if (port.frames) fields.emplace_back("format", to_string(*port.frames));
+  return Json::object(fields);
 }
 
 Progress::Progress(const std::string& activity) {

@@ -57,6 +57,7 @@ Report report_outputs(const std::vector<io::NamedArray>& outputs) {
     table.rows.push_back({name, to_string(TensorType{array.dtype, to_shape(array.extents)}),
                           format("{:g}", min), format("{:g}", max), format("{:g}", mean),
                           first + (values.size() > values_shown ? "..." : "")});
+    if (values.empty()) table.rows.back().resize(2);
     documents.push_back(Json::object({{"name", name},
                                       {"dtype", to_string(array.dtype)},
                                       {"shape", Json::array(array.extents)},
@@ -70,6 +71,8 @@ Report report_outputs(const std::vector<io::NamedArray>& outputs) {
 Report report_classes(const io::NamedArray& scores, const std::vector<std::string>& labels,
                       const Arguments& arguments) {
   const io::Ranking ranking = io::top_classes(scores, arguments.top);
+  if (ranking.items.empty())
+    return {format("output '{}' is empty\n", scores.name), Json::array(std::vector<Json>{})};
   if (!labels.empty() && std::ssize(labels) != ranking.class_count) {
     refuse(Fault::input, "{} has {} labels, but output '{}' has {} classes. Give it one line for each class",
            arguments.labels, labels.size(), scores.name, ranking.class_count);
@@ -98,7 +101,7 @@ Report run_command(const Arguments& arguments) {
   const measure::ModelFile file = read_model(arguments);
   check_supported(file, arguments);
   const measure::Signature signature = signature_of(file, arguments);
-  measure::protect_model(file, arguments.model, arguments.output);
+  measure::protect_model(file, arguments.model, arguments.output, arguments.request.shapes.outputs);
   protect_inputs(arguments, signature);
   const Inputs given = read_inputs(arguments, signature);
   const std::vector<graph::Tensor> inputs = require_all(given, signature);
@@ -109,11 +112,12 @@ Report run_command(const Arguments& arguments) {
   const auto [model, context, start_up] =
       measure::open_model(file, given.request, {arguments.devices[0], arguments.threads});
   const std::vector<runtime::TensorView> input_views = measure::views_of(inputs);
-  const std::vector<graph::Tensor> results = measure::allocate_outputs(*model, input_views);
+  const std::vector<graph::Tensor> buffers = measure::allocate_outputs(*model, input_views);
   const measure::Stopwatch running;
-  context->run(input_views, measure::views_of(results));
+  context->run(input_views, measure::views_of(buffers));
   const double run_ms = running.milliseconds();
 
+  const std::vector<graph::Tensor> results = measure::results_in(buffers, *context);
   std::vector<io::NamedArray> outputs(results.size());
   for (size_t output = 0; output < results.size(); ++output) {
     const auto& [dtype, extents, bytes] = results[output];

@@ -1,8 +1,9 @@
 #include "cli/summary.hpp"
 
 #include <algorithm>
+#include <cstring>
 
-#include "artifact/file.hpp"
+#include "artifact/header.hpp"
 #include "cli/model.hpp"
 #include "measure/table.hpp"
 
@@ -95,10 +96,12 @@ Report summarise(const measure::ModelFile& file, const Arguments& arguments) {
     add_free_dimensions(summary, signature);
   };
   if (file.compiled) {
-    add_outline(format("Strop, version {}", artifact::format_version));
+    artifact::Header header;
+    std::memcpy(&header, file.source.contents.data(), sizeof header);
+    add_outline(format("Strop, version {}", header.format_version));
     add_compiled(summary, *file.compiled);
   } else {
-    const import::Description description = import::describe(file.source);
+    const import::Description description = import::describe(file.source, arguments.request.shapes.outputs);
     add_outline(description.format);
     add_source(summary, description);
   }

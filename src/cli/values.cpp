@@ -99,6 +99,14 @@ void parse_dim(std::string_view text, import::ShapeRequest& request) {
   }
 }
 
+void parse_input_format(std::string_view text, import::InputFormats& formats) {
+  try {
+    add_input_format(text, formats);
+  } catch (const Error& error) {
+    throw UsageError(format("--input-format: {}", error.what()));
+  }
+}
+
 int parse_count(std::string_view option, std::string_view text) {
   const int count = to_number<int>(text).value_or(0);
   if (count < 1) throw UsageError(format("{} must be a whole number from 1, but is '{}'", option, text));

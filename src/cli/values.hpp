@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "import/import.hpp"
+#include "import/input_format.hpp"
 
 // The values of options. Each of these throws `UsageError` for text that it cannot read.
 namespace strop::cli {
@@ -14,6 +14,9 @@ namespace strop::cli {
 void parse_shapes(std::string_view text, import::ShapeRequest& request);
 /// Adds `batch=1` or `batch=1..8`.
 void parse_dim(std::string_view text, import::ShapeRequest& request);
+
+/// Adds `x:u8,nhwc,bgr`.
+void parse_input_format(std::string_view text, import::InputFormats& formats);
 
 /// At least 1.
 int parse_count(std::string_view option, std::string_view text);

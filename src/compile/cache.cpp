@@ -40,6 +40,12 @@ std::optional<Hash> key_of(const import::Source& source, const Options& options)
     add_range(range);
   }
   for (const std::string& name : options.shapes.outputs) add("output " + name);
+  for (const auto& [name, frames] : options.formats.by_input) {
+    add("format " + name);
+    add(to_string(frames));
+  }
+  add(join(options.formats.mean, ","));
+  add(join(options.formats.deviation, ","));
   return hash_of(std::as_bytes(std::span(key)));
 }
 

@@ -18,6 +18,21 @@ std::vector<artifact::Port> ports_of(const graph::Graph& graph,
   return ports;
 }
 
+struct Imported {
+  graph::Graph graph;
+  std::vector<import::Conversion> conversions;
+};
+
+Imported import_with_formats(const import::Source& source, const Options& options) {
+  import::ShapeRequest request = options.shapes;
+  std::vector<import::DeclaredPort> inputs;
+  if (!options.formats.by_input.empty()) inputs = import::describe(source, request.outputs).inputs;
+  std::vector<import::Conversion> conversions = conversions_of(options.formats, inputs, request);
+  graph::Graph graph = import::import_model(source, request);
+  if (!conversions.empty()) graph = with_conversions(graph, conversions, options.formats);
+  return {std::move(graph), std::move(conversions)};
+}
+
 }  // namespace
 
 graph::FusedGraph optimise(const graph::Graph& imported) {
@@ -58,20 +73,22 @@ artifact::Artifact compile_graph(const graph::Graph& imported, const std::vector
 }
 
 graph::Graph import_graph(const import::Source& source, const Options& options) {
-  return import::import_model(source, options.shapes);
+  return import_with_formats(source, options).graph;
 }
 
 Result compile(const import::Source& source, const Options& options) {
   const CacheEntry entry(source, options);
   if (auto cached = entry.read()) return {std::move(*cached), true};
 
-  const graph::Graph imported = import_graph(source, options);
+  const Imported imported = import_with_formats(source, options);
   Result result;
   try {
-    result.artifact = compile_graph(imported, options.targets);
+    result.artifact = compile_graph(imported.graph, options.targets);
   } catch (const Error& error) {
     refuse(error.fault(), "{}: {}", source.name, error.what());
   }
+  for (const import::Conversion& conversion : imported.conversions)
+    result.artifact.inputs[conversion.input].format = to_string(conversion.format);
   entry.write(result.artifact);
   return result;
 }

@@ -5,7 +5,7 @@
 
 #include "artifact/artifact.hpp"
 #include "graph/graph.hpp"
-#include "import/import.hpp"
+#include "import/input_format.hpp"
 #include "target/target.hpp"
 
 namespace strop::compile {
@@ -14,6 +14,7 @@ struct Options {
   std::vector<Target> targets;  ///< at least one
   import::ShapeRequest shapes;
   bool use_cache = true;
+  import::InputFormats formats;
 };
 
 struct Result {

@@ -1,5 +1,7 @@
 #include "strop/compiler.h"
 
+#include <cstddef>
+#include <cstring>
 #include <span>
 
 #include "artifact/file.hpp"
@@ -28,17 +30,20 @@ Interval to_interval(strop_range range, std::string_view name) {
   return {range.min, range.max};
 }
 
-measure::CompileRequest to_request(const strop_compile_options* options) {
-  if (options == nullptr) return {};
-  if (options->size != sizeof *options) {
+measure::CompileRequest to_request(const strop_compile_options* given) {
+  if (given == nullptr) return {};
+  // Programs that were built against the first header know only the fields before `outputs`.
+  if (given->size != sizeof *given && given->size != offsetof(strop_compile_options, outputs)) {
     refuse(Fault::input, "strop_compile_options.size is {}, but must be {}: set it to the struct's size",
-           options->size, sizeof *options);
+           given->size, sizeof *given);
   }
-  measure::CompileRequest request{.use_cache = options->no_cache == 0};
-  for (const char* target : items(options->targets, options->target_count, "the list of targets")) {
+  strop_compile_options options{};
+  std::memcpy(&options, given, given->size);
+  measure::CompileRequest request{.use_cache = options.no_cache == 0};
+  for (const char* target : items(options.targets, options.target_count, "the list of targets")) {
     request.targets.emplace_back(present(target, "a target"));
   }
-  for (const strop_input_shape& shape : items(options->shapes, options->shape_count, "the list of shapes")) {
+  for (const strop_input_shape& shape : items(options.shapes, options.shape_count, "the list of shapes")) {
     const std::string input = shape.input != nullptr ? shape.input : "";
     std::vector<Interval> sizes;
     for (const strop_range range : items(shape.sizes, shape.rank, "a shape")) {
@@ -46,10 +51,19 @@ measure::CompileRequest to_request(const strop_compile_options* options) {
     }
     request.shapes.shapes[input] = std::move(sizes);
   }
-  for (const strop_named_size& dim : items(options->dims, options->dim_count, "the list of dimensions")) {
+  for (const strop_named_size& dim : items(options.dims, options.dim_count, "the list of dimensions")) {
     const std::string name = present(dim.name, "a dimension's name");
     request.shapes.dims[name] = to_interval(dim.sizes, name);
   }
+  for (const char* name : items(options.outputs, options.output_count, "the list of outputs"))
+    request.shapes.outputs.emplace_back(present(name, "an output's name"));
+  for (const char* text :
+       items(options.input_formats, options.input_format_count, "the list of input formats"))
+    add_input_format(present(text, "an input format"), request.formats);
+  const std::span mean = items(options.mean, options.mean_count, "the mean");
+  const std::span deviation = items(options.deviation, options.deviation_count, "the deviation");
+  request.formats.mean.assign(mean.begin(), mean.end());
+  request.formats.deviation.assign(deviation.begin(), deviation.end());
   return request;
 }
 
@@ -82,7 +96,8 @@ strop_status strop_compile_to_file(const char* path, const strop_compile_options
                                    const char* output) {
   return strop::runtime::guard([&] {
     const strop::measure::ModelFile file = strop::read_source(path);
-    strop::measure::protect_model(file, path, strop::present(output, "the output's path"));
+    strop::measure::protect_model(file, path, strop::present(output, "the output's path"),
+                                  strop::to_request(options).shapes.outputs);
     strop::artifact::save(strop::compile_file(file, options, "cpu"), output);
   });
 }

@@ -100,11 +100,6 @@ std::set<std::string> dimension_names(const std::vector<DeclaredPort>& inputs) {
   return names;
 }
 
-// Some exporters write one of these for every free dimension, and do not mean that they are equal.
-bool is_placeholder(std::string_view name) {
-  return name.empty() || name == "?" || name == "None" || name == "-1";
-}
-
 // A name that is given several ranges gets what they have in common.
 void narrow_names(std::map<std::string, Interval>& named, const Dimensions& declared, const Sizes& sizes) {
   for (size_t axis = 0; axis < declared.size(); ++axis) {

@@ -11,6 +11,11 @@ namespace strop::import {
 /// stands for one size across all inputs. A request that does not fit is refused with `Fault::input`.
 std::vector<Shape> input_shapes(const std::vector<DeclaredPort>& inputs, const ShapeRequest& request);
 
+/// Some exporters write one of these for every free dimension, and do not mean that they are equal.
+inline bool is_placeholder(std::string_view name) {
+  return name.empty() || name == "?" || name == "None" || name == "-1";
+}
+
 /// Sizes that depend on data are named NODE.ROLE, and only translating the model tells which there are.
 inline bool may_name_a_data_size(std::string_view name) { return name.find('.') != std::string_view::npos; }
 

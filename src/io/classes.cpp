@@ -53,9 +53,10 @@ std::vector<std::string> parse_labels(const Bytes& contents, const std::string& 
 
 Ranking top_classes(const NamedArray& scores, size_t count) {
   const Extents& extents = scores.array.extents;
+  if (element_count(extents) == 0) return {};
   const int64_t batch = extents.size() > 1 ? extents[0] : 1;
-  const int64_t classes = element_count(extents) / std::max<int64_t>(batch, 1);
-  if (classes == 0 || std::ranges::count(extents, classes) == 0) {
+  const int64_t classes = element_count(extents) / batch;
+  if (std::ranges::count(extents, classes) == 0) {
     refuse(Fault::input,
            "output '{}' is {}[{}], but ranking needs scores of the shape [classes] or [batch, classes]",
            scores.name, scores.array.dtype, join(extents, ", "));

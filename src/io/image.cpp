@@ -45,7 +45,7 @@ struct Pixels {
 Layout layout_of(const std::string& file, const ImageInput& input) {
   const auto& shape = input.shape;
   if (input.dtype != DType::f32 && input.dtype != DType::u8) {
-    refuse_input(file, input, format("is {}, and an image can only become f32 or u8", input.dtype));
+    refuse_input(file, input, format("is {}, and an image can only become real numbers or u8", input.dtype));
   }
   if (shape.size() != 3 && shape.size() != 4) {
     refuse_input(file, input,
@@ -63,8 +63,9 @@ Layout layout_of(const std::string& file, const ImageInput& input) {
   };
   for (const bool exactly : {true, false}) {
     for (const int channels : {3, 1, 4}) {
-      if (admits(first, channels, exactly)) return {first, first + 1, channels};
-      if (admits(last, channels, exactly)) return {last, first, channels};
+      if (input.channels_last != true && admits(first, channels, exactly))
+        return {first, first + 1, channels};
+      if (input.channels_last != false && admits(last, channels, exactly)) return {last, first, channels};
     }
   }
   refuse_input(file, input, "has neither 1, 3 nor 4 channels, first or last");
@@ -107,7 +108,8 @@ void resize(const Pixels& from, const Pixels& to, Resize how) {
   }
 }
 
-void store(const Pixels& pixels, bool channels_last, const ImageOptions& options, const Array& array) {
+void store(const Pixels& pixels, bool channels_last, bool bgr, const ImageOptions& options,
+           const Array& array) {
   const auto channels = static_cast<size_t>(pixels.channels);
   const size_t area = static_cast<size_t>(pixels.width) * static_cast<size_t>(pixels.height);
   for (size_t channel = 0; channel < channels; ++channel) {
@@ -115,7 +117,7 @@ void store(const Pixels& pixels, bool channels_last, const ImageOptions& options
     const float deviation =
         options.deviation.empty() ? 1 : options.deviation[channel % options.deviation.size()];
     for (size_t pixel = 0; pixel < area; ++pixel) {
-      const uint8_t value = pixels.data[pixel * channels + channel];
+      const uint8_t value = pixels.data[pixel * channels + (bgr ? channels - 1 - channel : channel)];
       const size_t position = channels_last ? pixel * channels + channel : channel * area + pixel;
       if (array.dtype == DType::u8) {
         array.bytes.writable()[position] = std::byte{value};
@@ -175,7 +177,7 @@ Array fit_image(const Bytes& contents, const std::string& file, const ImageInput
   std::vector<uint8_t> canvas(byte_count(DType::u8, array.extents, file), padding_grey);
   const Pixels fitted{canvas.data(), width, height, layout.channels, width * layout.channels};
   resize(decoded, fitted, options.resize);
-  store(fitted, layout.channel_axis > layout.height_axis, options, array);
+  store(fitted, layout.channel_axis > layout.height_axis, input.bgr, options, array);
   return array;
 }
 

@@ -27,6 +27,8 @@ struct ImageInput {
   DType dtype = DType::f32;
   /// Channels first or last, with or without a batch. Nothing stands for a free dimension.
   std::vector<std::optional<Interval>> shape;
+  std::optional<bool> channels_last;  ///< absent where the shape has to tell
+  bool bgr = false;
 };
 
 /// By content: PNG, JPEG or BMP.

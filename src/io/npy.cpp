@@ -13,6 +13,7 @@ constexpr std::string_view magic = "\x93NUMPY";
 // NumPy's code for a type, without the byte order: "f4".
 std::string type_code(DType dtype) {
   if (dtype == DType::boolean) return "b1";
+  if (dtype == DType::bf16) return "V2";  // two opaque bytes, as NumPy saves the bfloat16 of ml_dtypes
   if (is_float(dtype)) return format("f{}", size_of(dtype));
   return format("{}{}", is_signed_integer(dtype) ? 'i' : 'u', size_of(dtype));
 }
@@ -30,7 +31,7 @@ class Header {
     if (code.find_first_of("<>|=") == 0) code.remove_prefix(1);
     for (int number = 0; number < dtype_count; ++number) {
       const auto dtype = static_cast<DType>(number);
-      if (dtype != DType::bf16 && type_code(dtype) == code) return dtype;
+      if (type_code(dtype) == code) return dtype;
     }
     refuse(Fault::input,
            "{} holds elements of NumPy's type '{}'. Expected real numbers, integers or booleans", file_,
@@ -124,8 +125,6 @@ Array parse_npy(const Bytes& contents, const std::string& file) {
 }
 
 std::string npy_header(const Array& array) {
-  if (array.dtype == DType::bf16)
-    refuse(Fault::unsupported, "NumPy's files cannot hold bf16. Cast it in the model");
   std::string fields = format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
                               size_of(array.dtype) == 1 ? '|' : '<', type_code(array.dtype),
                               join(array.extents, ", "), array.extents.size() == 1 ? "," : "");

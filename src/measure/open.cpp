@@ -26,11 +26,11 @@ ModelFile read_model(const std::filesystem::path& path) {
 }
 
 void protect_model(const ModelFile& file, const std::filesystem::path& path,
-                   const std::filesystem::path& output) {
+                   const std::filesystem::path& output, const std::vector<std::string>& output_tensors) {
   std::error_code absent;
   if (!std::filesystem::exists(output, absent)) return;
   std::vector<std::filesystem::path> files;
-  if (!file.compiled) files = import::describe(file.source).external_files;
+  if (!file.compiled) files = import::describe(file.source, output_tensors).external_files;
   files.push_back(path);
   for (const std::filesystem::path& each : files) {
     if (!std::filesystem::equivalent(each, output, absent)) continue;
@@ -54,7 +54,8 @@ std::vector<Target> choose_targets(const std::vector<std::string>& names, const 
 compile::Options compile_options(const CompileRequest& request, const std::string& device) {
   return {.targets = choose_targets(request.targets, device),
           .shapes = request.shapes,
-          .use_cache = request.use_cache};
+          .use_cache = request.use_cache,
+          .formats = request.formats};
 }
 
 std::string show_compile_time(const StartUp& start_up) {

@@ -22,7 +22,7 @@ ModelFile read_model(const std::filesystem::path& path);
 
 /// Refuses an `output` that is the file at `path`, from which `file` was read, or one that holds its weights.
 void protect_model(const ModelFile& file, const std::filesystem::path& path,
-                   const std::filesystem::path& output);
+                   const std::filesystem::path& output, const std::vector<std::string>& output_tensors);
 
 /// The targets of these names, once each. With no names, that of `device`.
 std::vector<Target> choose_targets(const std::vector<std::string>& names, const std::string& device);
@@ -31,6 +31,7 @@ struct CompileRequest {
   std::vector<std::string> targets;  ///< none means the device's
   import::ShapeRequest shapes;
   bool use_cache = true;
+  import::InputFormats formats;
 };
 
 compile::Options compile_options(const CompileRequest& request, const std::string& device);

@@ -33,7 +33,9 @@ PortSpec spec_of(const artifact::Port& port) {
   for (const Index& extent : port.type.shape) {
     shape.push_back({extent.bounds(), extent.is_constant() ? "" : name_of(extent)});
   }
-  return {port.name, port.type.dtype, std::move(shape)};
+  PortSpec spec{port.name, port.type.dtype, std::move(shape)};
+  if (!port.format.empty()) spec.frames = import::parse_input_format(port.format);
+  return spec;
 }
 
 template <class Port>
@@ -52,7 +54,8 @@ void check_dimension_names(const Signature& signature, const import::ShapeReques
     }
   }
   for (const auto& [name, sizes] : request.dims) {
-    if (names.contains(name) || import::may_name_a_data_size(name)) continue;
+    // The importer judges those that may be a dropped input's.
+    if (names.contains(name) || import::may_name_a_data_size(name) || !request.outputs.empty()) continue;
     refuse(Fault::input, "{}: no input has a dimension named '{}'. The named dimensions are: {}",
            signature.model, name, quoted(names));
   }
@@ -76,11 +79,35 @@ void apply_named_sizes(std::vector<PortSpec>& ports, const std::map<std::string,
   }
 }
 
+std::vector<std::string> dropped_inputs(const import::Source& source, const import::Description& kept) {
+  std::vector<std::string> names;
+  try {
+    for (const import::DeclaredPort& input : import::describe(source).inputs) {
+      if (std::ranges::count(kept.inputs, input.name, &import::DeclaredPort::name) == 0)
+        names.push_back(input.name);
+    }
+  } catch (const Error&) {
+    return {};  // what was cut off need not be readable
+  }
+  return names;
+}
+
+void take_frames(PortSpec& port, const import::Conversion& conversion) {
+  port.frames = conversion.format;
+  port.dtype = *conversion.format.dtype;
+  if (!port.shape) return;
+  const std::vector<Dimension> own = *port.shape;
+  for (size_t axis = 0; axis < own.size(); ++axis) (*port.shape)[axis] = own[conversion.axes[axis]];
+}
+
 }  // namespace
 
-Signature signature_of(const std::string& model, const import::Description& description,
-                       const import::ShapeRequest& request) {
-  Signature signature{model, specs_of(description.inputs), specs_of(description.outputs)};
+Signature signature_of(const import::Source& source, const import::Description& description,
+                       import::ShapeRequest request, const import::InputFormats& formats) {
+  Signature signature{source.name, specs_of(description.inputs), specs_of(description.outputs)};
+  if (!request.outputs.empty()) signature.dropped_inputs = dropped_inputs(source, description);
+  for (const std::string& name : signature.dropped_inputs) request.shapes.erase(name);
+  const std::vector<import::Conversion> conversions = conversions_of(formats, description.inputs, request);
   check_dimension_names(signature, request);
   std::map<std::string, Interval> named = request.dims;
   for (const auto& [name, sizes] : request.shapes) {
@@ -91,12 +118,14 @@ Signature signature_of(const std::string& model, const import::Description& desc
         signature.inputs[input].shape.value_or(std::vector<Dimension>(sizes.size()));
     for (size_t axis = 0; axis < sizes.size(); ++axis) {
       shape[axis].sizes = sizes[axis];
-      if (!shape[axis].name.empty()) named.emplace(shape[axis].name, sizes[axis]);
+      if (!import::is_placeholder(shape[axis].name)) named.emplace(shape[axis].name, sizes[axis]);
     }
     signature.inputs[input].shape = std::move(shape);
   }
   apply_named_sizes(signature.inputs, named);
   apply_named_sizes(signature.outputs, named);
+  for (const import::Conversion& conversion : conversions)
+    take_frames(signature.inputs[conversion.input], conversion);
   return signature;
 }
 
@@ -158,7 +187,8 @@ std::string to_string(const Dimension& dimension) {
 }
 
 std::string to_string(const PortSpec& port) {
-  return format("{}[{}]", port.dtype, port.shape ? join(*port.shape, ", ") : "...");
+  return format("{}[{}]{}", port.dtype, port.shape ? join(*port.shape, ", ") : "...",
+                port.frames ? format(" (frames: {})", *port.frames) : "");
 }
 
 }  // namespace strop::measure

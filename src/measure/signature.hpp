@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "artifact/artifact.hpp"
-#include "import/import.hpp"
+#include "import/input_format.hpp"
 
 // What a model accepts, known without compiling it.
 namespace strop::measure {
@@ -19,17 +19,20 @@ struct PortSpec {
   std::string name;
   DType dtype = DType::f32;
   std::optional<std::vector<Dimension>> shape;  ///< absent where even the rank is free
+  std::optional<import::InputFormat> frames;    ///< what it takes, if it converts them
 };
 
 struct Signature {
   std::string model;  ///< stands for the model in messages
   std::vector<PortSpec> inputs;
   std::vector<PortSpec> outputs;
+  std::vector<std::string> dropped_inputs;  ///< those that the chosen outputs do not need
 };
 
-/// The declared ports, narrowed by `request`. Refuses a request that does not fit them.
-Signature signature_of(const std::string& model, const import::Description& description,
-                       const import::ShapeRequest& request);
+/// The declared ports, narrowed by `request` and taking frames as `formats` says. Refuses what does not fit
+/// them. `description` is for the request's outputs.
+Signature signature_of(const import::Source& source, const import::Description& description,
+                       import::ShapeRequest request, const import::InputFormats& formats);
 Signature signature_of(const std::string& model, const artifact::Artifact& artifact);
 
 /// The position of an input. The empty name means the only one.

@@ -1,6 +1,8 @@
 #include "measure/tensors.hpp"
 
 #include <algorithm>
+#include <array>
+#include <functional>
 #include <map>
 #include <random>
 
@@ -12,6 +14,21 @@ namespace strop::measure {
 namespace {
 
 using graph::Tensor;
+
+Tensor tensor_of(DType dtype, Extents extents, const std::function<double(size_t position)>& element) {
+  Tensor tensor = Tensor::zeros(dtype, std::move(extents));
+  const auto count = static_cast<size_t>(element_count(tensor.extents));
+  // One at a time, so that no wider copy shows in the peak memory that is reported.
+  for (size_t position = 0; position < count; ++position) {
+    const double number = element(position);
+    if (is_float(dtype)) {
+      write_elements(tensor, position, std::array{number});
+    } else {
+      write_elements(tensor, position, std::array{graph::to_word(number, dtype)});
+    }
+  }
+  return tensor;
+}
 
 // The standard's distributions differ between libraries, so values come straight from the engine's bits.
 Tensor random_tensor(const artifact::Port& port, Extents extents, std::mt19937& random) {
@@ -26,14 +43,7 @@ Tensor random_tensor(const artifact::Port& port, Extents extents, std::mt19937& 
     if (position % row == 0) return 1;
     return position % row == row - 1 ? 0 : static_cast<double>(random() & 1U);
   };
-  std::vector<double> elements(static_cast<size_t>(element_count(extents)));
-  for (size_t position = 0; position < elements.size(); ++position) elements[position] = element(position);
-  return graph::from_doubles(dtype, std::move(extents), elements);
-}
-
-Tensor filled(const Tensor& like, double value) {
-  return graph::from_doubles(like.dtype, like.extents,
-                             std::vector(static_cast<size_t>(element_count(like.extents)), value));
+  return tensor_of(dtype, std::move(extents), element);
 }
 
 std::map<std::string, int64_t> choose_symbols(const std::string& model, const artifact::Artifact& artifact,
@@ -89,7 +99,8 @@ std::vector<Tensor> random_inputs(const artifact::Artifact& artifact,
 // Digit `i` of an attempt, in base 3, says whether the `i`th open input is random, all ones or all zeros.
 std::vector<Tensor> varied(std::vector<Tensor> inputs, const std::vector<size_t>& open, size_t attempt) {
   for (const size_t input : open) {
-    if (attempt % 3 != 0) inputs[input] = filled(inputs[input], attempt % 3 == 1 ? 1 : 0);
+    const auto element = [&](size_t /*position*/) { return attempt % 3 == 1 ? 1.0 : 0.0; };
+    if (attempt % 3 != 0) inputs[input] = tensor_of(inputs[input].dtype, inputs[input].extents, element);
     attempt /= 3;
   }
   return inputs;
@@ -153,6 +164,14 @@ std::vector<Tensor> allocate_outputs(const runtime::Model& model,
     outputs.push_back(Tensor::zeros(dtype, std::move(extents)));
   }
   return outputs;
+}
+
+std::vector<Tensor> results_in(std::vector<Tensor> buffers, const runtime::Context& context) {
+  for (size_t output = 0; auto& [dtype, extents, bytes] : buffers) {
+    extents = context.result_shape(output++);
+    bytes = bytes.slice(0, static_cast<size_t>(element_count(extents) * size_of(dtype)));
+  }
+  return buffers;
 }
 
 std::vector<runtime::TensorView> views_of(const std::vector<Tensor>& tensors) {

@@ -28,6 +28,9 @@ std::vector<graph::Tensor> make_up_valid_inputs(const std::shared_ptr<const runt
 std::vector<graph::Tensor> allocate_outputs(const runtime::Model& model,
                                             std::span<const runtime::TensorView> inputs);
 
+/// The results of the context's latest run, which lie at the start of these buffers.
+std::vector<graph::Tensor> results_in(std::vector<graph::Tensor> buffers, const runtime::Context& context);
+
 std::vector<runtime::TensorView> views_of(const std::vector<graph::Tensor>& tensors);
 std::vector<graph::Tensor> copies_of(std::span<const runtime::TensorView> views);
 

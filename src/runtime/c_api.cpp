@@ -147,3 +147,12 @@ strop_status strop_run(strop_context* context, const strop_tensor* inputs, size_
     context->context.run(context->inputs, context->outputs);
   });
 }
+
+strop_status strop_result_shape(const strop_context* context, size_t index, int64_t* shape) {
+  return guard([&] {
+    require(context, "context");
+    const Extents extents = context->context.result_shape(index);
+    if (!extents.empty()) require(shape, "shape");
+    std::ranges::copy(extents, shape);
+  });
+}

@@ -118,6 +118,9 @@ Extents Context::result_shape(size_t output) const {
   if (!state_->has_results)
     refuse(Fault::input, "the context has no results: its latest run failed, or there was none");
   const artifact::Artifact& artifact = state_->model->artifact();
+  if (output >= artifact.outputs.size())
+    refuse(Fault::input, "there is no output {}. The index must be less than {}", output,
+           artifact.outputs.size());
   Extents shape;
   for (const Index& extent : artifact.outputs.at(output).type.shape)
     shape.push_back(value_of(extent, artifact, state_->execution.symbols()));

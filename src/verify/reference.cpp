@@ -9,6 +9,7 @@
 #include <limits>
 #include <set>
 
+#include "base/half.hpp"
 #include "graph/elements.hpp"
 #include "graph/reference/operations.hpp"
 
@@ -19,8 +20,9 @@ using graph::Node;
 using graph::Scalar;
 using graph::Tensor;
 using graph::ValueId;
+using graph::reference::value_of;
 
-DType wide(DType dtype) { return dtype == DType::f16 || dtype == DType::bf16 ? DType::f32 : dtype; }
+DType wide(DType dtype) { return is_half(dtype) ? DType::f32 : dtype; }
 
 Tensor widened(const Tensor& tensor) { return converted(tensor, wide(tensor.dtype)); }
 
@@ -159,8 +161,16 @@ Tensor Reference::compute(ValueId value, const Tensors& inputs, bool inputs_are_
   Node node = graph_[value];
   node.type.dtype = wide(node.type.dtype);
   if (is_sum(node)) return compute_sum(value, node, inputs, inputs_are_exact);
+  if (const auto* compact = node.as<graph::Compact>()) {
+    // The count is the compiled code's, and the result has room for no other.
+    graph::Bindings own = bindings_;
+    bind_sizes(node, inputs, own);
+    const int64_t found = value_of(compact->count, bindings_);
+    if (const int64_t count = value_of(compact->count, own); count != found)
+      refuse(Fault::input, "'{}' is {}, but should be {}", name_of(compact->count), found, count);
+  }
   const auto* map = node.as<graph::Map>();
-  if (map == nullptr || graph::reference::value_of(element_count(node.type.shape), bindings_) == 0)
+  if (map == nullptr || value_of(element_count(node.type.shape), bindings_) == 0)
     return widened(interpret_node(node, inputs, bindings_));
   const Tensor result = compute_scalar(node, map->body, inputs);
   node.operation = graph::Map{graph::operand(0, result.dtype)};

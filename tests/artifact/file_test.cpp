@@ -79,10 +79,46 @@ TEST(File, KeepsEveryField) {
   const Launch& launch = program.launches.at(0);
   EXPECT_THAT(launch,
               ::testing::FieldsAre("conv_0", 1, original.programs[0].launches[0].tasks, ::testing::SizeIs(4),
-                                   "contraction", "6x4", ::testing::ElementsAre("Conv_0", "Relu_1")));
+                                   "contraction", "6x4", ::testing::ElementsAre("Conv_0", "Relu_1"), Index(1),
+                                   std::nullopt, ::testing::IsEmpty(), ::testing::IsEmpty()));
   EXPECT_THAT(launch.arguments.at(1), ::testing::FieldsAre(Space::segment, 1, 0, 70, false));
   EXPECT_THAT(launch.arguments.at(2), ::testing::FieldsAre(Space::arena, 0, 64, 128, true));
   EXPECT_EQ(saved(copy), saved(original));
+}
+
+TEST(File, KeepsControlFlowFailuresAndWhatInputsTake) {
+  Artifact original = sample();
+  const Index rounds = original.symbols.emplace_back(Index::symbol("loop.rounds", {0, 9}));
+  original.inputs[0].format = "u8,nhwc,bgr";
+  original.inputs[0].fed_from = "y";
+  Launch& last = original.programs[0].launches.emplace_back(Launch(original.programs[0].launches[0]));
+  last.name = "sizes_1";
+  last.tasks = 1;
+  last.condition = 5 - rounds;
+  last.repeats_from = 0;
+  last.binds = {rounds};
+  last.failures = {{{"index ", " is outside ", ""}}};
+
+  const Artifact copy = parsed(saved(original));
+  EXPECT_EQ(copy.symbols, original.symbols);
+  EXPECT_EQ(copy.inputs.at(0).format, "u8,nhwc,bgr");
+  EXPECT_EQ(copy.inputs.at(0).fed_from, "y");
+  const Launch& launch = copy.programs.at(0).launches.at(1);
+  EXPECT_EQ(launch.condition, last.condition);
+  EXPECT_EQ(launch.repeats_from, 0U);
+  EXPECT_EQ(launch.binds, last.binds);
+  EXPECT_EQ(launch.failures.at(0).pieces, last.failures[0].pieces);
+}
+
+// The later fields are not written where they have their defaults, so this is the plan that version 1 wrote.
+TEST(File, VersionOneStillOpens) {
+  const std::string file = saved(sample());
+  const Artifact copy = parsed(resealed(file, [](Header& header) {
+    header.format_version = 1;
+    header.calling_convention = 1;
+  }));
+  EXPECT_EQ(copy.programs.at(0).launches.at(0).condition, Index(1));
+  EXPECT_EQ(saved(copy), file);
 }
 
 TEST(File, SegmentsAreAlignedInOrderAndNotCopied) {

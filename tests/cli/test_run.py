@@ -95,14 +95,57 @@ def test_top_gives_softmax_probabilities_with_labels(cli):
     assert "2 labels" in cli.refusal(*command)
 
 
-def test_an_image_is_normalised(cli):
+def save_photo():
     pixels = np.random.default_rng(0).integers(0, 256, (3, 4, 3), dtype=np.uint8)
     header = np.array([54 + pixels.size, 0, 54, 40, 4, 3, 24 << 16 | 1, 0, 0, 0, 0, 0, 0], "<u4")
     Path("photo.bmp").write_bytes(b"BM" + header.tobytes() + pixels[::-1, :, ::-1].tobytes())
+    return pixels
+
+
+def test_an_image_is_normalised(cli):
+    pixels = save_photo()
     models.save(models.unary("Neg", ("n", 3, "h", "w")), "m.onnx")
     cli("run", "m.onnx", "-i", "photo.bmp", "--normalize", "imagenet", "-o", "y.npy")
     expected = (pixels / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
     assert_close(-np.load("y.npy"), expected.transpose(2, 0, 1)[None].astype(np.float32))
+
+
+@pytest.mark.parametrize("frames", ["x:u8,nhwc,bgr", "bgr,f32"])
+def test_a_saved_model_knows_which_frames_it_takes(cli, frames):
+    pixels = save_photo()
+    models.save(models.unary("Neg", (1, 3, "h", "w")), "m.onnx")
+    options = ["--dim", "h=1..8", "--dim", "w=1..8", "--normalize", "imagenet"]
+    cli("compile", "m.onnx", "--input-format", frames, *options, "-o", "m.strop")
+    assert len(cli.json("inspect", "m.strop", "--show", "plan")["programs"][0]["kernels"]) == 1
+    expected = (pixels / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+    for model in (["m.strop"], ["m.onnx", "--input-format", frames, *options]):
+        cli("run", *model, "-i", "photo.bmp", "-o", "y.npy")
+        assert_close(-np.load("y.npy"), expected.transpose(2, 0, 1)[None].astype(np.float32))
+    assert "compiled in" in cli.refusal("run", "m.strop", "-i", "photo.bmp", "--mean", "0.5")
+    assert "--input-format" in cli("compile", "m.onnx", *options, "-o", "m.strop", status=2).stderr
+
+
+def test_a_chosen_tensor_whose_size_depends_on_data(cli):
+    nodes = [onnx.helper.make_node("NonZero", ["x"], ["at"]), onnx.helper.make_node("Twiddle", ["z"], ["y"])]
+    model = [models.save(models.make_model(nodes, {"z": [1], "x": [4]}, {"y": [1]}), "m.onnx")]
+    model += ["--output-tensor", "at"]
+    for x in ([0, 5, 0, 7], [0, 0, 0, 0]):
+        np.savez("in.npz", x=np.float32(x), z=np.float32([1]))
+        report = cli.json("run", *model, "-i", "in.npz", "-o", "at.npy", "--top", 3)
+        np.testing.assert_array_equal(np.load("at.npy"), np.nonzero(x), strict=True)
+        assert len(report["top"]) == report["outputs"][0]["shape"][1] == np.count_nonzero(x)
+    assert cli.json("bench", *model, "--seconds", 0.01)["results"][0]["runs"] > 0
+    assert "sets NonZero_0" in cli("inspect", *model, "--show", "plan").stdout
+
+
+@pytest.mark.parametrize("kind", [onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16])
+def test_half_precision_files(cli, kind):
+    x = random_array(5).astype(onnx.helper.tensor_dtype_to_np_dtype(kind))
+    np.save("x.npy", x)
+    onnx.save_tensor(onnx.helper.make_tensor("x", kind, x.shape, x), "x.pb")
+    for file in ("x.npy", "x.pb"):
+        cli("run", models.save(models.unary("Neg", (5,), kind), "m.onnx"), "-i", file, "-o", "y.npy")
+        assert np.load("y.npy").view(x.dtype).tolist() == (-x).tolist()
 
 
 def test_the_same_bits_at_any_thread_count(cli):

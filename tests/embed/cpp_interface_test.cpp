@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 #include <unistd.h>
 
+#include <cstddef>
 #include <filesystem>
 #include <fstream>
 
@@ -14,13 +15,13 @@ std::string field(int number, const std::string& bytes) {
   return std::string{static_cast<char>(number * 8 + 2), static_cast<char>(bytes.size())} + bytes;
 }
 
-// y = Relu(x), both f32[n, 2].
+// y = Relu(x), both f32[n, 2], and beside it found = NonZero(y), which is no output.
 std::string relu_model() {
   const std::string shape = field(1, field(2, "n")) + field(1, "\x08\x02");
   const std::string type = field(2, field(1, "\x08\x01" + field(2, shape)));
-  const std::string node = field(1, "x") + field(2, "y") + field(4, "Relu");
-  const std::string graph =
-      field(1, node) + field(11, field(1, "x") + type) + field(12, field(1, "y") + type);
+  const std::string nodes = field(1, field(1, "x") + field(2, "y") + field(4, "Relu")) +
+                            field(1, field(1, "y") + field(2, "found") + field(4, "NonZero"));
+  const std::string graph = nodes + field(11, field(1, "x") + type) + field(12, field(1, "y") + type);
   return "\x08\x08" + field(7, graph) + field(8, "\x10\x11");
 }
 
@@ -59,6 +60,34 @@ TEST_F(CppInterface, CompilesSavesLoadsAndRuns) {
   std::vector<float> y(4);
   strop::Context(model).run({transposed}, {{y.data(), model.output_shape({transposed})}});
   EXPECT_EQ(y, (std::vector<float>{1, 3, 0, 4}));
+}
+
+TEST_F(CppInterface, AResultMayBeSmallerThanItsBuffer) {
+  options.outputs = {"found"};
+  const strop::Model model = strop::compile(source, options);
+  const std::vector<float> x{1, -2, 0, 4};
+  const strop::Input input(x.data(), {2, 2});
+  const strop::Shape room = model.output_shape({input});
+  std::vector<int64_t> found(static_cast<size_t>(room.at(0) * room.at(1)));
+  strop::Context context(model);
+  EXPECT_EQ(status_of([&] { return context.result_shape(); }), STROP_ERROR_INPUT);
+  context.run({input}, {{found.data(), room}});
+  EXPECT_EQ(context.result_shape(), (strop::Shape{2, 2}));
+  found.resize(4);
+  EXPECT_EQ(found, (std::vector<int64_t>{0, 1, 0, 1}));
+  EXPECT_EQ(status_of([&] { return context.result_shape(1); }), STROP_ERROR_INPUT);
+}
+
+TEST_F(CppInterface, OptionsOfTheFirstVersionStillServe) {
+  const strop_named_size size{"n", {1, 1}};
+  const char* const absent = "beyond the caller's struct";
+  const strop_compile_options old{.size = offsetof(strop_compile_options, outputs),
+                                  .dims = &size,
+                                  .dim_count = 1,
+                                  .no_cache = 1,
+                                  .outputs = &absent,
+                                  .output_count = 1};
+  EXPECT_EQ(strop_compile_to_file(source.c_str(), &old, saved.c_str()), STROP_OK) << strop_last_error();
 }
 
 TEST_F(CppInterface, FailuresThrowWithTheirStatus) {

@@ -1,0 +1,92 @@
+"""Strop behind the interface of ONNX Runtime's `InferenceSession`."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from strop._compile import SourceModel, compile
+from strop._errors import DeviceError, InputError
+from strop._shapes import Port, Range, quoted
+
+_CPU = "CPUExecutionProvider"
+_ONNX_TYPES = {"float32": "float", "float64": "double"}
+
+
+@dataclass(frozen=True)
+class NodeArg:
+    name: str
+    type: str
+    """Such as `tensor(float)`."""
+    shape: list[int | str | None]
+    """A size that varies is its name, or None if it has none."""
+
+
+def _to_argument(port: Port) -> NodeArg:
+    sizes = zip(port.shape or (), port.dimension_names, strict=True)
+    return NodeArg(
+        port.name,
+        f"tensor({_ONNX_TYPES.get(port.dtype.name, port.dtype.name)})",
+        [name if isinstance(size, Range) else size for size, name in sizes],
+    )
+
+
+def _check_providers(providers: Sequence[Any]) -> None:
+    names = [provider if isinstance(provider, str) else provider[0] for provider in providers]
+    if _CPU not in names:
+        raise DeviceError(f"none of the providers {quoted(names)} is available. Add '{_CPU}'")
+    if passed_over := names[: names.index(_CPU)]:
+        warnings.warn(f"Strop has no {quoted(passed_over)}, so the model runs on the CPU", stacklevel=3)
+
+
+class InferenceSession:
+    """For programs written against ONNX Runtime.
+
+    Of `sess_options`, only `intra_op_num_threads` has a meaning here. Further keywords go to `strop.compile`:
+    without `dims` or `shapes`, each new size of a free dimension is compiled when it first runs.
+    """
+
+    def __init__(
+        self,
+        path_or_bytes: SourceModel,
+        sess_options: Any = None,
+        providers: Sequence[Any] | None = None,
+        provider_options: Any = None,
+        **options: Any,
+    ) -> None:
+        if providers:
+            _check_providers([providers] if isinstance(providers, str) else providers)
+        options.setdefault("threads", getattr(sess_options, "intra_op_num_threads", 0) or None)
+        self.model = compile(path_or_bytes, **options)
+        self._dtypes = {port.name: port.dtype for port in self.model.inputs}
+        self._output_names = [port.name for port in self.model.outputs]
+
+    def get_inputs(self) -> list[NodeArg]:
+        return list(map(_to_argument, self.model.inputs))
+
+    def get_outputs(self) -> list[NodeArg]:
+        return list(map(_to_argument, self.model.outputs))
+
+    def get_providers(self) -> list[str]:
+        return [_CPU]
+
+    def run(
+        self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: Any = None
+    ) -> list[Any]:
+        """The outputs of these names, or with none, all of them. A list is taken as its input's type."""
+        import numpy as np
+
+        names = output_names or self._output_names
+        if unknown := [name for name in names if name not in self._output_names]:
+            raise InputError(
+                f"there is no output {unknown[0]!r}. The outputs are: {quoted(self._output_names)}"
+            )
+        if isinstance(input_feed, Mapping):
+            input_feed = {
+                name: np.array(value, self._dtypes.get(name)) if isinstance(value, list) else value
+                for name, value in input_feed.items()
+            }
+        outputs = self.model.run(input_feed)
+        return [outputs[name] for name in names]
