@@ -75,6 +75,7 @@ def shaping_inputs(graph: onnx.GraphProto) -> list[str]:
         if (node := producers.get(name)) is not None:
             operands = enumerate(node.input)
             pending += [operand for i, operand in operands if (node.op_type, i) not in _READ_ONLY_A_TYPE]
+            pending += [output.name for attribute in node.attribute for output in attribute.g.output]
     return [port.name for port in graph.input if port.name in reached and _could_be_a_shape(port)]
 
 
