@@ -212,6 +212,32 @@ Index extreme(Kind kind, const Index& a, const Index& b) {
   return make_atom(kind, {first, second}, bounds) + shift;
 }
 
+// Bounds alone cannot see that `n - min(n, 300)` is never negative, so up to `depth` extremes are replaced by
+// their operands. One that raises the sum needs either operand to do, and one that lowers it needs both.
+bool is_provably_not_negative(const Index& index, int depth) {
+  constexpr size_t most_terms = 4;
+  const Interval bounds = index.bounds();
+  if (bounds.min >= 0) return true;
+  if (depth == 0 || bounds.max < 0 || index.terms().size() > most_terms) return false;
+  return std::ranges::any_of(index.terms(), [&](const Term& term) {
+    const Atom& atom = *term.atom;
+    if (atom.kind != Kind::min && atom.kind != Kind::max) return false;
+    const Index rest = plain_sum(index, -Index::sum({term}));
+    const auto holds = [&](const Index& operand) {
+      return is_provably_not_negative(plain_sum(rest, scale(operand, term.coefficient)), depth - 1);
+    };
+    const bool raises = (atom.kind == Kind::max) == (term.coefficient > 0);
+    return raises ? std::ranges::any_of(atom.operands, holds) : std::ranges::all_of(atom.operands, holds);
+  });
+}
+
+// Whether `a` can stand for the minimum of both, and `b` for the maximum, without loosening the bounds.
+bool is_below(const Index& a, const Index& b) {
+  const Interval x = a.bounds();
+  const Interval y = b.bounds();
+  return x.min <= y.min && x.max <= y.max && always_at_most(a, b);
+}
+
 }  // namespace
 
 Index Index::symbol(std::string name, Interval bounds) {
@@ -316,20 +342,20 @@ Index operator%(const Index& a, const Index& b) {
 }
 
 Index min(const Index& a, const Index& b) {
-  if (always_at_most(a, b)) return a;
-  return always_at_most(b, a) ? b : extreme(Kind::min, a, b);
+  if (is_below(a, b)) return a;
+  return is_below(b, a) ? b : extreme(Kind::min, a, b);
 }
 
 Index max(const Index& a, const Index& b) {
-  if (always_at_most(b, a)) return a;
-  return always_at_most(a, b) ? b : extreme(Kind::max, a, b);
+  if (is_below(b, a)) return a;
+  return is_below(a, b) ? b : extreme(Kind::max, a, b);
 }
 
 Index clamp(const Index& value, const Index& low, const Index& high) { return max(min(value, high), low); }
 Index ceil_divide(const Index& a, const Index& b) { return (a + b - 1) / b; }
 
 bool always_at_most(const Index& a, const Index& b) {
-  return a.bounds().max <= b.bounds().min || (b - a).bounds().min >= 0;
+  return a.bounds().max <= b.bounds().min || is_provably_not_negative(b - a, 2);
 }
 
 std::optional<Index> divide_exactly(const Index& a, const Index& b) {

@@ -66,7 +66,7 @@ std::optional<graph::Tensor> tensor_of(const TensorType& type, const std::vector
 }  // namespace
 
 bool is_never_negative(const Index& size) {
-  if (size.bounds().min >= 0) return true;
+  if (always_at_most(0, size)) return true;
   constexpr int64_t most_points = int64_t{1} << 20U;
   const std::vector<Index> symbols = leaves(size);
   std::map<std::string, int64_t> strides;
@@ -145,7 +145,10 @@ SizeValues::Derived SizeValues::derive(ValueId value) {
       result.table.push_back(compute(node, unflatten(position, shape)));
     }
   }
-  if (!is_float(dtype)) result.formula = index_of(compute(node, graph::axis_variables(shape)));
+  if (is_float(dtype)) return result;
+  // Reindexing makes a formula grow too, and `evaluate` drops one that has become too large.
+  result.formula =
+      index_of(evaluate(graph::operand(0, dtype), {compute(node, graph::axis_variables(shape))}));
   return result;
 }
 

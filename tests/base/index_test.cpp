@@ -247,6 +247,15 @@ TEST(Index, BoundsDecideExtremes) {
   EXPECT_EQ(Index::symbol("one", {1, 1}), 1);
 }
 
+TEST(Index, ProofsSeeThroughExtremes) {
+  const Index n = Index::symbol("n", {0, 1000});
+  const Index few = min(n, 300);
+  EXPECT_TRUE(always_at_most(0, min(few, n - few)));
+  EXPECT_FALSE(always_at_most(n, few));
+  EXPECT_TRUE(min(few, n) == few);
+  EXPECT_EQ(max(n - few, 0).bounds().min, 0);
+}
+
 TEST(Index, PrintsAsArithmetic) {
   const Index n = Index::symbol("n", {1, 8});
   EXPECT_EQ(to_string(3 - 2 * n), "-2*n + 3");

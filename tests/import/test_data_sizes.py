@@ -195,7 +195,9 @@ def test_a_name_that_is_an_expression_is_compared_in_the_run():
 
 def test_the_options_that_a_refusal_gives_can_be_pasted(cli):
     shapes = {"x": ["it's n + 1", "-w"], "z z": [None, -1, "?"]}
-    model = make_model([make_node("Add", ["x", "z z"], ["y"])], dict.fromkeys(shapes, noise(1)), shapes=shapes)
+    model = make_model(
+        [make_node("Add", ["x", "z z"], ["y"])], dict.fromkeys(shapes, noise(1)), shapes=shapes
+    )
     onnx.save(model, "m.onnx")
     options = cli.refusal("compile", "m.onnx", "-o", "m.strop").partition("a range: ")[2]
     cli("compile", "m.onnx", "-o", "m.strop", *shlex.split(options))

@@ -108,9 +108,11 @@ Values reshape(Node& node) {
   const bool zero_copies = node.integer("allowzero").value_or(0) == 0;
   const std::vector<std::optional<Index>> known = node.size_values().known_elements(node.input(1));
   // Beyond these limits a size is wrong anyway, and clamping leaves it wrong.
-  const Shape listed =
+  Shape listed =
       node.sizes(1, "shape", {-2, std::max<int64_t>(element_count(from).bounds().max + 1, INT32_MAX), true});
-  if (std::ranges::count(listed, Index(-1)) > 1 || std::ranges::count(listed, Index(-2)) > 0) {
+  for (size_t axis = 0; axis < listed.size(); ++axis) listed[axis] = known[axis].value_or(listed[axis]);
+  if (std::ranges::count(listed, Index(-1)) > 1 ||
+      std::ranges::any_of(listed, [](const Index& size) { return size.bounds().max < -1; })) {
     refuse(Fault::model, "its shape may have one -1, and no other negative size");
   }
   std::vector<size_t> varying;
