@@ -17,6 +17,7 @@ const std::map<std::string_view, Operator>& table() {
                               einsum_operators,
                               elementwise_operators,
                               fused_activation_operators,
+                              fused_attention_operators,
                               gathering_operators,
                               gguf_operators,
                               logic_operators,

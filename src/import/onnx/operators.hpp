@@ -26,6 +26,7 @@ std::vector<Operator> control_operators();
 std::vector<Operator> einsum_operators();
 std::vector<Operator> elementwise_operators();
 std::vector<Operator> fused_activation_operators();
+std::vector<Operator> fused_attention_operators();
 std::vector<Operator> gathering_operators();
 std::vector<Operator> gguf_operators();
 std::vector<Operator> logic_operators();
