@@ -45,11 +45,11 @@ graph::FusedGraph optimise(const graph::Graph& imported) {
   graph = remove_dead_values(graph);
   graph = fold_batch_norm(graph);
   graph = merge_common_values(graph);
-  graph = read_half_weights_directly(graph);
   graph = merge_compactions(graph);
   graph = remove_dead_values(graph);
   graph = recognise_functions(graph);
   graph = recognise_attention(graph);
+  graph = read_half_weights_directly(graph);
   graph::FusedGraph fused = fuse(choose_layouts(graph));
   for (graph::ValueId value = 0; value < fused.graph.nodes.size(); ++value) {
     for (const graph::Graph* body : bodies_of(fused.graph[value].operation))

@@ -141,6 +141,22 @@ def test_every_half_is_widened_exactly_and_ties_are_narrowed_to_even(half):
     np.testing.assert_array_equal(narrow.view(half).astype(np.float32), x.astype(half).astype(np.float32))
 
 
+@pytest.mark.parametrize("real", [np.float32, np.float64])
+@pytest.mark.parametrize("integer", [np.int8, np.uint16, np.int32, np.uint32, np.int64, np.uint64])
+def test_a_cast_to_an_integer_saturates(real, integer):
+    info = np.iinfo(integer)
+    edges = np.array([info.min, info.max, info.max + 1, 1, -1], real)
+    x = np.concatenate([edges, np.nextafter(edges, 0), edges * 2])
+    wanted = [min(max(int(number), info.min), info.max) for number in x] + [info.max, info.min, 0]
+    x = np.append(x, np.array([np.inf, -np.inf, np.nan], real))
+    assert run("Cast", x, to=helper.np_dtype_to_tensor_dtype(np.dtype(integer))).tolist() == wanted
+
+
+def test_a_half_precision_average_may_count_more_than_a_half_can():
+    x = np.ones((1, 1, 70000), np.float16)
+    assert run("AveragePool", x, kernel_shape=[70000], pads=[1, 1]).tolist() == [[[1, 1, 1]]]
+
+
 def test_a_double_is_rounded_to_a_half_only_once():
     x = np.array([1 + 2**-11 + 2**-40, 1 + 3 * 2**-11 - 2**-40, 2**-25 + 2**-60, 1e300, -1e-300])
     assert run("Cast", x, to=TensorProto.FLOAT16).tobytes() == x.astype(np.float16).tobytes()
@@ -173,7 +189,7 @@ def test_a_half_precision_network_sums_exactly_as_a_single_precision_one():
             make_node("Conv", ["x", "dense", "bias"], ["a"], pads=[1, 1, 1, 1]),
             make_node("Relu", ["a"], ["b"]),
             make_node("Conv", ["b", "depthwise"], ["c"], group=32),
-            make_node("GlobalMaxPool", ["c"], ["d"]),
+            make_node("MaxPool", ["c"], ["d"], kernel_shape=[22, 22]),
             make_node("Flatten", ["d"], ["e"]),
             make_node("Gemm", ["e", "head"], ["y"], transB=1),
         ]

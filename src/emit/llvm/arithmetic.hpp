@@ -2,7 +2,9 @@
 
 #include <llvm/IR/IRBuilder.h>
 
+#include <algorithm>
 #include <bit>
+#include <cmath>
 #include <vector>
 
 #include "base/error.hpp"
@@ -75,17 +77,32 @@ class Arithmetic {
       return is_float(from) ? b_.CreateFCmpUNE(x, zero) : b_.CreateICmpNE(x, zero);
     }
     if (is_float(from) && is_float(to)) return b_.CreateFPCast(x, result);
-    if (is_float(from)) {
-      const auto saturating =
-          is_signed_integer(to) ? llvm::Intrinsic::fptosi_sat : llvm::Intrinsic::fptoui_sat;
-      return b_.CreateIntrinsic(saturating, {result, x->getType()}, {x});
-    }
+    if (is_float(from)) return saturate(x, is_signed_integer(to), result);
     if (is_float(to))
       return is_signed_integer(from) ? b_.CreateSIToFP(x, result) : b_.CreateUIToFP(x, result);
     return b_.CreateIntCast(x, result, is_signed_integer(from));
   }
 
  private:
+  // On x86, LLVM's saturating conversions go one lane at a time.
+  llvm::Value* saturate(llvm::Value* x, bool is_signed, llvm::Type* result) {
+    const unsigned bits = result->getScalarSizeInBits();
+    const double limit = std::ldexp(1.0, static_cast<int>(is_signed ? bits - 1 : bits));
+    llvm::Value* too_large = b_.CreateFCmpOGE(x, llvm::ConstantFP::get(x->getType(), limit));
+    llvm::Value* too_small = b_.CreateFCmpOLT(x, llvm::ConstantFP::get(x->getType(), is_signed ? -limit : 0));
+    llvm::Type* wide = result->getWithNewBitWidth(std::max(bits, 32U));
+    llvm::Value* number = is_signed || bits < 32 ? b_.CreateFPToSI(x, wide) : b_.CreateFPToUI(x, wide);
+    const llvm::APInt greatest =
+        is_signed ? llvm::APInt::getSignedMaxValue(bits) : llvm::APInt::getMaxValue(bits);
+    const auto instead = [&](llvm::Value* condition, const llvm::APInt& value) {
+      number = b_.CreateSelect(condition, b_.CreateZExt(llvm::ConstantInt::get(result, value), wide), number);
+    };
+    instead(too_large, greatest);
+    instead(too_small, ~greatest);
+    instead(b_.CreateFCmpUNO(x, x), llvm::APInt::getZero(bits));
+    return b_.CreateTrunc(number, result);
+  }
+
   // The instruction traps on 0, and on the least integer by -1, even in a lane that is not real.
   llvm::Value* divide(llvm::Value* x, llvm::Value* y, bool is_signed) {
     if (!llvm::isa<llvm::Constant>(y)) y = b_.CreateFreeze(y);

@@ -21,14 +21,16 @@ bool windows_overlap(const Window& window) {
   return std::ranges::any_of(window, [](const WindowAxis& axis) { return axis.size > axis.stride; });
 }
 
-// Whether `user` loads an element of `value` more than once. A contraction does not: it copies a computed
-// operand into a scratch tile first.
+// Whether `user` loads an element of `value` more than once. An f32 contraction does not: it copies a
+// computed operand into a scratch tile first.
 bool reads_repeatedly(const Graph& graph, const Node& user, ValueId value) {
   const Shape& shape = graph[value].type.shape;
   if (user.as<Map>() != nullptr) return shape != user.type.shape;
   if (const auto* pool = user.as<WindowReduce>()) return windows_overlap(pool->window);
+  if (user.as<MatMul>() != nullptr) return user.type.dtype != DType::f32 && user.inputs[0] == value;
   if (const auto* convolution = user.as<Convolution>()) {
-    return user.inputs[1] == value || (convolution->groups > 1 && windows_overlap(convolution->window));
+    return user.inputs[1] == value || user.type.dtype != DType::f32 ||
+           (convolution->groups > 1 && windows_overlap(convolution->window));
   }
   if (user.as<Gather>() != nullptr) {
     const bool is_index = std::find(user.inputs.begin() + 1, user.inputs.end(), value) != user.inputs.end();

@@ -8,6 +8,7 @@
 
 #include "base/half.hpp"
 #include "graph/passes/rewriter.hpp"
+#include "graph/passes/simplify.hpp"
 
 namespace strop::graph {
 namespace {
@@ -167,7 +168,7 @@ Graph read_half_weights_directly(const Graph& graph) {
     }
     rewriter.replace(value, rewriter.add(std::move(contraction)));
   }
-  return rewriter.finish();
+  return remove_dead_values(rewriter.finish());
 }
 
 }  // namespace strop::graph

@@ -107,7 +107,11 @@ Values average_pool(Node& node) {
   const ValueId sums = node.builder().window_reduce(input, Reduction::sum, geometry.window, geometry.result);
   if (count.is_constant())
     return {node.map({sums}, [&](const Scalars& x) { return x[0] / static_cast<double>(count.value()); })};
-  return {combine(node, ScalarOp::divide, sums, node.cast(counts, node.dtype(input)))};
+  // A half type cannot hold every count.
+  const DType dtype = node.dtype(input);
+  return {node.map({sums, node.cast(counts, working_type(dtype))}, [&](const Scalars& x) {
+    return graph::cast(graph::cast(x[0], x[1].dtype) / x[1], dtype);
+  })};
 }
 
 Scalar raised(const Scalar& base, double exponent) {
