@@ -55,8 +55,6 @@ double tile_cycles(const Target& target, const ProductSize& size, int64_t rows, 
   double step = std::max({multiplies, 1.15 * loads, 1.15 * target.multiply_latency}) + 0.05 * loads;
 
   // Rows a multiple of the page apart compete for the ways of one set of the first cache.
-  constexpr int64_t floats_per_page = 1024;
-  constexpr int64_t free_ways = 6;
   if (rows * std::gcd(size.row_stride, floats_per_page) > free_ways * floats_per_page) step *= 1.2;
 
   const double addresses = is_evenly_spaced(size, static_cast<int>(rows)) ? 0 : 2 * real(rows);

@@ -11,6 +11,14 @@ namespace {
 // rows so that the tiles are known.
 constexpr int64_t rows_enough = 32;
 
+// Rows that lie whole pages apart share one set of the first cache, which limits a tile to a few of them.
+// With enough columns, a copy at another pitch costs less than that does.
+bool is_worth_spreading(const Index& row_stride, const Shape& result) {
+  constexpr int64_t columns_enough = 128;
+  return row_stride.is_constant() && row_stride != 0 && row_stride.value() % floats_per_page == 0 &&
+         planned(result.end()[-2]) > free_ways && planned(result.back()) >= columns_enough;
+}
+
 bool joins_rows(const Index& batch, const Index& rows) {
   return batch.is_constant() || !rows.is_constant() || rows.value() < rows_enough;
 }
@@ -68,7 +76,8 @@ void ProductForm::describe_convolution() {
 
 void ProductForm::describe_matmul() {
   const size_t rows_axis = row_shape_.size() - 2;
-  access_ = left_.view ? LeftAccess::in_place : LeftAccess::staged_rows;
+  const bool is_staged = !left_.view || is_worth_spreading(left_.view->strides[rows_axis], row_shape_);
+  access_ = is_staged ? LeftAccess::staged_rows : LeftAccess::in_place;
   batch_ = Shape(rows_axis, 1);
   columns_ = max(row_shape_.back(), 0);
   row_shape_.back() = 1;

@@ -8,7 +8,7 @@ namespace strop::generate::cpu {
 
 enum class LeftAccess : uint8_t {
   in_place,     ///< through its strided view
-  staged_rows,  ///< it has arithmetic fused into it, so a block's rows are computed into the scratch
+  staged_rows,  ///< it has arithmetic fused into it or lies badly, so a block's rows go into the scratch
   staged_band,  ///< the same for a window, which may also reach into padding
 };
 

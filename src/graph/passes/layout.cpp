@@ -39,6 +39,8 @@ AxisOrder order_through(const Coordinates& source, const Shape& shape, const Axi
 class Chooser {
  public:
   LaidOutGraph run(const Graph& graph) {
+    std::vector<bool> is_output(graph.nodes.size());
+    for (const NamedValue& output : graph.outputs) is_output[output.value] = true;
     std::vector<ValueId> moved;
     for (Node node : graph.nodes) {
       for (ValueId& input : node.inputs) input = moved[input];
@@ -51,6 +53,9 @@ class Chooser {
       if (node.as<Compact>() != nullptr) store_before_flattening(node.inputs[0]);
       const bool given = is_given(node);
       AxisOrder order = preferred_order(node);
+      // A key-value cache is joined straight into the output, rather than joined and then copied.
+      if (node.as<Concat>() != nullptr && is_output[moved.size()] && order.back() + 1 == order.size())
+        order = row_major(order.size());
       moved.push_back(add(std::move(node), std::move(order), given));
     }
     result_.graph.symbols = graph.symbols;
