@@ -5,6 +5,7 @@
 // Whole rows are held, rather than a running maximum and sum, so `Attention::weight` sees the real weights
 // and a row of -inf gives what the decomposition gives.
 #include <algorithm>
+#include <vector>
 
 #include "base/arithmetic.hpp"
 #include "generate/cpu/block_product.hpp"

@@ -1,5 +1,6 @@
 #include "generate/cpu/block_product.hpp"
 
+#include <algorithm>
 #include <bit>
 
 #include "base/arithmetic.hpp"
@@ -189,16 +190,24 @@ void multiply_block(Builder& b, const Target& target, const Blocking& blocking, 
   // The same weights are passed over once for each tile of rows. Meanwhile those that follow are fetched, a
   // share in each pass, so that memory is kept evenly busy.
   const bool by_panel = blocking.order == LoopOrder::panels_outermost;
-  const Index passes =
-      blocking.fills_blocks ? max(tiles.end - tiles.begin, 1) : tiling.usual_tiles_in_block();
-  const auto stream = [&](const Index& tile, const Index& column) -> Stream {
+  const auto stream = [&](const Index& tile, const Index& row, int rows, const Index& column) -> Stream {
     if (!right.is_streamed) return {};
-    const Index pace = (width - 1) / passes + 1;
     const Index first = by_panel ? column / width : panels.begin;
     const Index count = by_panel ? 1 : panels.end - panels.begin;
-    const Index done = (tile - tiles.begin) * count + column / width - first;
-    return {right.offset + (first * width + count * (width - pace) + done * pace) * depth + prefetch_slack,
-            pace};
+    const Index start = right.offset + (first + count) * width * depth + prefetch_slack;
+    if (!blocking.fills_blocks) {
+      const int64_t pace = ceil_divide(int64_t{width}, tiling.usual_tiles_in_block());
+      const Index done = (tile - tiles.begin - 1) * count + column / width - first;
+      return {start + done * pace * depth, pace};
+    }
+    // Only the run knows the passes, and the last few are short. So each row has a share, in fixed point.
+    constexpr int64_t unit = 4096;
+    const Range own = tiling.rows_of(tiles);
+    const Index all_rows = max(own.end - own.begin, 1);
+    const Index row_share = width * unit / all_rows;
+    const Index lag = min(all_rows, blocking.tile.rows);
+    const Index done = (row - own.begin - lag) * count + (column / width - first) * rows;
+    return {start + done * row_share * depth / unit, max(ceil_divide(rows * row_share, unit), 1)};
   };
 
   const auto compute = [&](const Index& tile, const Index& row, int rows, const Index& column,
@@ -218,7 +227,7 @@ void multiply_block(Builder& b, const Target& target, const Blocking& blocking, 
     }
     const std::vector<int> widths = vector_widths(static_cast<int>(columns.value()), lanes);
     Tile totals(b, left, right, lanes, row, {rows, static_cast<int>(widths.size())});
-    totals.accumulate(panel, pitch, stream(tile, column));
+    totals.accumulate(panel, pitch, stream(tile, row, rows, column));
     for (int r = 0; r < rows; ++r) {
       for (int v = 0; const int used : widths) {
         sink(row + r, column + v * lanes + lane(used), b.part(b.read(totals.total(r, v)), 0, used));

@@ -1,6 +1,7 @@
 #include "generate/cpu/held_rows.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <limits>
 #include <vector>
 
@@ -55,16 +56,22 @@ Value HeldRows::fold(double identity, const std::function<Value(Value, Value)>& 
   constexpr int64_t pieces_per_block = 128;
   const int step = lanes_ / width();
   const Index steps = ceil_divide(length_, step);
-  const int partial_count = static_cast<int>(std::clamp<int64_t>(planned(steps) / 4, 1, 4));
+  const auto partial_count = static_cast<int>(std::bit_floor(std::min<uint64_t>(planned(steps), 4)));
   const auto block_total = [&](const Index& block) {
     std::vector<kernel::Register> partials;
     for (int i = 0; i < partial_count; ++i) partials.push_back(b_.declare(number(identity, lanes_)));
     for_pieces(b_, steps, partial_count, {block * pieces_per_block, (block + 1) * pieces_per_block},
                [&](const Index& first, int size) {
-                 for (int i = 0; i < size; ++i) {
-                   const kernel::Register partial = partials[static_cast<size_t>(i)];
-                   const Value next = term((first + i) * step);
-                   b_.assign(partial, combine(b_.read(partial), next));
+                 // One wide term has its vectors' instructions interleaved, which hides the length of exp.
+                 const int together = step > 1 && size % 2 == 0 ? size : 1;
+                 for (int i = 0; i < size; i += together) {
+                   const Value terms = term((first + i) * step, together * lanes_);
+                   for (int j = 0; j < together; ++j) {
+                     const kernel::Register partial =
+                         partials[static_cast<size_t>(i) + static_cast<size_t>(j)];
+                     const Value next = b_.part(terms, j * lanes_, lanes_);
+                     b_.assign(partial, combine(b_.read(partial), next));
+                   }
                  }
                });
     Value total = b_.read(partials[0]);
@@ -101,7 +108,8 @@ RowNumbers HeldRows::greatest(const Index& count) const {
   };
   pad(count, [&](const Index& /*row*/) { return number(lowest, lanes_); });
   return for_each_row(count, [&](const Index& row) {
-    return fold(lowest, greater, [&](const Index& position) { return load(row, position, lanes_); });
+    return fold(lowest, greater,
+                [&](const Index& position, int lanes) { return load(row, position, lanes); });
   });
 }
 
@@ -109,9 +117,10 @@ RowNumbers HeldRows::greatest(const Index& count) const {
 RowNumbers HeldRows::exponentiate(const Index& count, const RowNumbers& greatest,
                                   const std::function<Value(Value)>& finish) const {
   return for_each_row(count, [&](const Index& row) {
-    const Value shift = greatest.at(row, lanes_);
-    return finish(sum([&](const Index& position) {
-      const Value power = b_.apply(ScalarOp::exp, {b_.subtract(load(row, position, lanes_), shift)});
+    const Value shift = greatest.at(row, width());
+    return finish(sum([&](const Index& position, int lanes) {
+      const Value element = load(row, position, lanes);
+      const Value power = b_.apply(ScalarOp::exp, {b_.subtract(element, b_.splat(shift, lanes))});
       store(row, position, power);
       return power;
     }));
@@ -121,16 +130,17 @@ RowNumbers HeldRows::exponentiate(const Index& count, const RowNumbers& greatest
 // The greatest elements have the power 1. They are counted apart, and one of them is never added.
 RowNumbers HeldRows::log_totals(const Index& count, const RowNumbers& greatest) const {
   return for_each_row(count, [&](const Index& row) {
-    const Value shift = greatest.at(row, lanes_);
+    const Value shift = greatest.at(row, width());
     const auto sum_of = [&](double for_greatest, const std::function<Value(Value)>& for_others) {
-      return sum([&](const Index& position) {
-        const Value shifted = b_.subtract(load(row, position, lanes_), shift);
-        const Value is_greatest = b_.apply(ScalarOp::equal, {shifted, number(0, lanes_)});
-        return b_.apply(ScalarOp::select, {is_greatest, number(for_greatest, lanes_), for_others(shifted)});
+      return sum([&](const Index& position, int lanes) {
+        const Value element = load(row, position, lanes);
+        const Value shifted = b_.subtract(element, b_.splat(shift, lanes));
+        const Value is_greatest = b_.apply(ScalarOp::equal, {shifted, number(0, lanes)});
+        return b_.apply(ScalarOp::select, {is_greatest, number(for_greatest, lanes), for_others(shifted)});
       });
     };
     const Value rest = sum_of(0, [&](Value shifted) { return b_.apply(ScalarOp::exp, {shifted}); });
-    const Value ones = sum_of(1, [&](Value /*shifted*/) { return number(0, lanes_); });
+    const Value ones = sum_of(1, [&](Value shifted) { return b_.literal(shifted.type, 0); });
     return b_.apply(ScalarOp::log1p, {b_.add(rest, b_.subtract(ones, number(1, width())))});
   });
 }
@@ -138,19 +148,20 @@ RowNumbers HeldRows::log_totals(const Index& count, const RowNumbers& greatest) 
 RowNumbers HeldRows::means(const Index& count) const {
   pad(count, [&](const Index& /*row*/) { return number(0, lanes_); });
   return for_each_row(count, [&](const Index& row) {
-    return mean([&](const Index& position) { return load(row, position, lanes_); });
+    return mean([&](const Index& position, int lanes) { return load(row, position, lanes); });
   });
 }
 
 RowNumbers HeldRows::inverse_deviations(const Index& count, const RowNumbers* centres, double epsilon) const {
   const auto centre_of = [&](const Index& row) {
-    return centres != nullptr ? centres->at(row, lanes_) : number(0, lanes_);
+    return centres != nullptr ? centres->at(row, width()) : number(0, width());
   };
-  pad(count, centre_of);
+  pad(count, [&](const Index& row) { return b_.splat(centre_of(row), lanes_); });
   return for_each_row(count, [&](const Index& row) {
     const Value centre = centre_of(row);
-    const Value variance = mean([&](const Index& position) {
-      const Value distance = b_.subtract(load(row, position, lanes_), centre);
+    const Value variance = mean([&](const Index& position, int lanes) {
+      const Value element = load(row, position, lanes);
+      const Value distance = b_.subtract(element, b_.splat(centre, lanes));
       return b_.multiply(distance, distance);
     });
     const Value deviation = b_.apply(ScalarOp::sqrt, {b_.add(variance, number(epsilon, width()))});

@@ -56,7 +56,7 @@ class HeldRows {
                                               double epsilon) const;
 
  private:
-  using Term = std::function<Value(const Index& position)>;
+  using Term = std::function<Value(const Index& position, int lanes)>;
 
   /// The lanes of a row's number.
   [[nodiscard]] int width() const { return use_ == LaneUse::along_rows ? 1 : lanes_; }

@@ -1,7 +1,9 @@
 // Softmax and Normalize. A row is the elements that share their statistics. It is read once, into the
 // scratch, and one task does all of it, so the bits do not depend on the threads.
 #include <algorithm>
+#include <functional>
 #include <optional>
+#include <vector>
 
 #include "base/arithmetic.hpp"
 #include "generate/cpu/generators.hpp"

@@ -3,6 +3,7 @@
 // which undoes any folding of heads into the batch on the way. Whatever else the maps read is a mask. Each
 // stretch has a greatest length, so the pass is linear.
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <set>
 
@@ -24,6 +25,16 @@ struct Stretch {
   std::set<ValueId> members;
   ValueId end = 0;
 };
+
+// Scores are mostly divided by a number, and that would take as long as their exponential does.
+Scalar without_division(Scalar scalar) {
+  const auto& [op, operands] = std::get<Scalar::Apply>(scalar.form);
+  if (op != ScalarOp::divide || scalar.dtype != DType::f32) return scalar;
+  const auto* divisor = std::get_if<Scalar::Literal>(&operands[1].form);
+  if (divisor == nullptr || divisor->value == 0 || !std::isnormal(static_cast<float>(1 / divisor->value)))
+    return scalar;
+  return operands[0] * (1 / divisor->value);
+}
 
 // Writes stretches as scalar expressions, whose operand 0 is the start and whose others are `masks`.
 class Expansion {
@@ -57,7 +68,7 @@ class Expansion {
         if (!one) return std::nullopt;
         apply.operands.push_back(std::move(*one));
       }
-      return Scalar{term.part->dtype, std::move(apply)};
+      return without_division({term.part->dtype, std::move(apply)});
     }
     if (term.node == stretch.start) {
       if (start_at_ && *start_at_ != term.at) return std::nullopt;
