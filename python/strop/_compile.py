@@ -36,7 +36,7 @@ def _check_precision(precision: str) -> None:
 def _to_names(given: object, expectation: str) -> list[str]:
     if given is None:
         return []
-    names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    names: list[Any] = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     if not all(isinstance(name, str) for name in names):
         raise InputError(f"{expectation}, but are {given!r}")
     return names
