@@ -56,7 +56,8 @@ std::vector<Lifetime> lifetimes_of(const Schedule& schedule) {
       const auto* use = std::get_if<StorageUse>(&argument);
       if (use == nullptr || schedule.storages[use->storage].space != Space::arena) continue;
       Lifetime& lifetime = lifetimes[use->storage];
-      if (lifetime.bytes == 0) lifetime = {schedule.storages[use->storage].bytes, step};
+      // Only what a loop carries is read before any step writes it: nothing copies an empty first value.
+      if (lifetime.bytes == 0) lifetime = {schedule.storages[use->storage].bytes, use->written ? step : 0};
       lifetime.last = step;
     }
   }

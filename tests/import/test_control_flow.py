@@ -143,6 +143,23 @@ def test_a_trip_count_alone_ignores_the_bodys_condition():
     assert check(text.replace("OUTPUTS", "float y"), [])(np.array(1, np.float32)) == -3
 
 
+def test_a_carried_value_that_starts_empty_lasts_from_round_to_round():
+    text = """g (int64 m, float[16, 16] x, float[16, 16] w) => (float[?] y)
+        <bool yes = {1}, float[0, 16] none = {}> {
+        unused, y = Loop(m, yes, none) <body = l (int64 i, bool c, past) => (c2, present, total) {
+            c2 = Identity(c)
+            f = Cast<to = 1>(i)
+            a = Add(x, f)
+            once = MatMul(a, w)
+            twice = MatMul(once, w)
+            thrice = MatMul(twice, w)
+            present = Concat<axis = 0>(past, thrice)
+            total = ReduceSum<keepdims = 0>(present)
+        }>
+    }"""
+    check(text, [{"m": count(3), "x": noise(16, 16), "w": noise(16, 16, low=-0.1, high=0.1)}])
+
+
 def test_nested_loops_with_carried_values_that_grow_and_shrink():
     text = """g (int64 m, float[n, 2] x) => (float[?, 2] y, float[?, 2] rest)
         <bool yes = {1}, int64[1] one = {1}, int64[1] end = {1000}, int64[1] zero = {0}> {
