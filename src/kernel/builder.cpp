@@ -12,6 +12,18 @@
 namespace strop::kernel {
 namespace {
 
+// Two sizes that the run requires to be equal may have different bounds. The code for the values that only
+// one of them can take lies wholly outside the other's buffer, and is never reached.
+bool is_ruled_out(const Kernel& kernel, Buffer buffer, const Index& offset, int lanes) {
+  const auto [least, greatest] = offset.bounds();
+  return !kernel.symbols.empty() &&
+         (greatest < 0 || least + lanes > kernel.buffers.at(static_cast<size_t>(buffer.id)).elements);
+}
+
+Failure reached_the_impossible() {
+  return {{"a bug in Strop: a kernel reached an access outside its buffer"}};
+}
+
 // Nothing for the operations that every target has.
 std::optional<maths::Term> expanded(ScalarOp op, maths::Term x, maths::Term y) {
   switch (op) {
@@ -162,10 +174,18 @@ Value Builder::pack(std::vector<Value> scalars) {
 }
 
 Value Builder::load(Buffer buffer, const Index& offset, int lanes) {
+  if (is_ruled_out(kernel_, buffer, offset, lanes)) {
+    fail(reached_the_impossible(), {});
+    return literal({buffer.dtype, lanes}, 0);
+  }
   return define<Load>({buffer.dtype, lanes}, buffer, offset);
 }
 
 void Builder::store(Buffer buffer, const Index& offset, Value value) {
+  if (is_ruled_out(kernel_, buffer, offset, value.type.lanes)) {
+    fail(reached_the_impossible(), {});
+    return;
+  }
   block_->push_back({Store{buffer, offset, value}});
 }
 

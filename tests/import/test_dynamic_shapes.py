@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto, numpy_helper
 from onnx.helper import make_node
-from onnx_cases import assert_matches, ints, make_model, noise
+from onnx_cases import assert_matches, ints, make_model, noise, parse_model
 
 import strop
 
@@ -136,3 +136,20 @@ def test_any_name_is_kept_as_it_is_written(tmp_path):
     loaded = strop.load(tmp_path / "model.strop")
     assert_matches(loaded, model, {"x": noise(3, 4)})
     assert "f32[2, 4]" in repr(loaded.bench(seconds=0.01, dims={name: 2}))
+
+
+@pytest.mark.parametrize(
+    ("steps", "most_n", "most_m"),
+    [
+        ("t = Transpose(x)  w = MatMul(t, x)  p = MatMul(x, w)  y = Add(z, p)", 100, 2),
+        ("a = Transpose(x)  b = Transpose(z)  c = Softmax(a)  y = Mul(b, c)", 3, 100),
+    ],
+)
+def test_sizes_that_must_be_equal_may_have_very_different_ranges(steps, most_n, most_m):
+    model = parse_model(f"g (float[n, 32] x, float[m, 32] z) => (float[?, ?] y) {{ {steps} }}")
+    compiled = strop.compile(
+        model, cache=False, dims={"n": strop.Range(2, most_n), "m": strop.Range(2, most_m)}
+    )
+    with pytest.raises(strop.InputError, match="must be equal"):
+        compiled(noise(3, 32), noise(2, 32))
+    assert_matches(compiled, model, {"x": noise(2, 32, low=-1, high=1), "z": noise(2, 32)})
