@@ -236,3 +236,19 @@ def weights_are_an_output(f):
 )
 def test_products_that_are_no_attention_stay(kernels_of, formula):
     assert kernels_of(formula, attention_feed(9, 9)) == ["matmul", "softmax", "matmul"]
+
+
+def test_a_product_with_any_number_of_columns_is_a_contraction(kernels_of, cli):
+    feeds = [attention_feed(7, keys) for keys in (1, 16, 70, 139)]
+    kernels_of(product, *feeds, shapes=RANGED, dims={"m": (1, 7), "n": (1, 140)})
+    [kernel] = cli.json("inspect", "m.strop", "--show", "plan")["programs"][0]["kernels"]
+    assert kernel["generator"] == "contraction"
+
+
+def test_rows_that_lie_pages_apart_are_multiplied_rightly(kernels_of):
+    weights = noise(1024, 130, low=-0.1, high=0.1)
+    feeds = [{"x": noise(rows, 1024, low=-1, high=1)} for rows in (1, 20, 45)]
+    found = kernels_of(
+        lambda f: f.MatMul("x", weights), *feeds, shapes={"x": ["m", 1024]}, dims={"m": (1, 45)}
+    )
+    assert found == ["matmul"]
