@@ -122,9 +122,11 @@ Source open_path(const std::filesystem::path& path, const compile::Options& opti
   return {std::move(source), options};
 }
 
+// The result keeps `contents` alive.
 Source open_bytes(const nb::bytes& contents, const std::string& name, const compile::Options& options) {
-  return {{.contents = Bytes::copy_of(std::string_view(contents.c_str(), contents.size())), .name = name},
-          options};
+  return {
+      {.contents = Bytes(nullptr, std::as_bytes(std::span(contents.c_str(), contents.size()))), .name = name},
+      options};
 }
 
 nb::dict describe_result(const measure::BenchResult& result) {
@@ -241,7 +243,7 @@ NB_MODULE(_compiler, module) {
   const nb::class_<compile::Options> options(module, "Options");
   module.def("options", to_options, "sizes"_a, "targets"_a, "device"_a, "cache"_a, "outputs"_a, "formats"_a);
   module.def("open_path", open_path, "path"_a, "options"_a, Released());
-  module.def("open_bytes", open_bytes, "contents"_a, "name"_a, "options"_a);
+  module.def("open_bytes", open_bytes, "contents"_a, "name"_a, "options"_a, nb::keep_alive<0, 1>());
   module.def("operator_notes", import::operator_notes);
   module.def("bench", bench, "runner"_a, "arrays"_a.none(), "sizes"_a, "start_up"_a, "seconds"_a,
              "kernels"_a);

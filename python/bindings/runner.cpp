@@ -47,7 +47,17 @@ Runner::Runner(const Compiled& compiled, const runtime::LoadOptions& options) : 
 }
 
 nb::object Runner::allocate_output(size_t output, const Extents& extents) const {
-  return numpy_empty_(tuple_of(extents), output_dtypes_[output]);
+  constexpr int64_t large_bytes = int64_t{1} << 28U;
+  const int64_t bytes = element_count(extents) * size_of(model_->artifact().outputs[output].type.dtype);
+  if (bytes < large_bytes || std::ranges::count(sized_by_data_, output) == 0)
+    return numpy_empty_(tuple_of(extents), output_dtypes_[output]);
+  // NumPy would ask the system to promise all of a bound that the result seldom comes near.
+  auto room = std::make_unique<Bytes>(Bytes::reserve(static_cast<size_t>(bytes)));
+  void* data = room->writable();
+  const nb::capsule owner(room.release(), [](void* held) noexcept { delete static_cast<Bytes*>(held); });
+  return nb::cast(nb::ndarray<nb::numpy, uint8_t>(data, {static_cast<size_t>(bytes)}, owner))
+      .attr("view")(output_dtypes_[output])
+      .attr("reshape")(tuple_of(extents));
 }
 
 // A view of the buffer, unless its strides allow none.

@@ -1,6 +1,7 @@
 #include "base/bytes.hpp"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -17,10 +18,10 @@ constexpr size_t huge_page = size_t{2} << 20U;
 }
 
 // Huge pages spare the kernels a page walk for every 4 KB of weights or activations.
-Bytes allocate_pages(size_t size) {
+Bytes allocate_pages(size_t size, int flags) {
   const size_t mapped = size + 2 * huge_page;
   if (mapped < size) out_of_memory(size);
-  void* start = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  void* start = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
   if (start == MAP_FAILED) out_of_memory(size);
   std::shared_ptr<void> owner(start, [mapped](void* pages) { munmap(pages, mapped); });
   size_t space = mapped;
@@ -34,12 +35,23 @@ Bytes allocate_pages(size_t size) {
 }  // namespace
 
 Bytes Bytes::allocate(size_t size) {
-  if (size >= huge_page / 2) return allocate_pages(size);
+  if (size >= huge_page / 2) return allocate_pages(size, 0);
   std::shared_ptr<void> owner(std::aligned_alloc(cache_line, (size / cache_line + 1) * cache_line),
                               std::free);
   if (!owner) out_of_memory(size);
   std::memset(owner.get(), 0, size);
   return {owner, {static_cast<const std::byte*>(owner.get()), size}};
+}
+
+Bytes Bytes::reserve(size_t size) {
+  return size < huge_page ? allocate(size) : allocate_pages(size, MAP_NORESERVE);
+}
+
+void Bytes::release_pages() const {
+  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  if (backing_ != Backing::read_only_file || size() < page) return;
+  const size_t before = reinterpret_cast<uintptr_t>(data()) % page;
+  madvise(writable() - before, before + size(), MADV_DONTNEED);
 }
 
 Bytes Bytes::copy_of(std::span<const std::byte> range) {

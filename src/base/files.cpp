@@ -68,7 +68,8 @@ Bytes map_or_read(const fs::path& path) {
   madvise(start, size, MADV_HUGEPAGE);
 #endif
   return {std::shared_ptr<void>(start, [size](void* pages) { munmap(pages, size); }),
-          {static_cast<const std::byte*>(start), size}};
+          {static_cast<const std::byte*>(start), size},
+          Bytes::Backing::read_only_file};
 }
 
 // Few large writes let the page cache hold the file in huge pages, which are quicker to map and to read.

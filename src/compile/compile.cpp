@@ -33,6 +33,32 @@ Imported import_with_formats(const import::Source& source, const Options& option
   return {std::move(graph), std::move(conversions)};
 }
 
+// Otherwise the file's weights, their folded copies and the packed ones would all be in memory at once.
+void release_weights(const graph::Graph& graph) {
+  for (const graph::Node& node : graph.nodes) {
+    if (const auto* constant = node.as<graph::Constant>()) constant->tensor.bytes.release_pages();
+  }
+}
+
+// Default limits multiply. Memory that is planned at them is only reserved, but addresses run out too.
+void check_data_sizes(const graph::FusedGraph& fused) {
+  constexpr int64_t most_bytes = int64_t{1} << 42U;
+  const std::vector<Index> symbols = symbols_of(fused);
+  const auto of_data = std::span(symbols).subspan(fused.graph.symbols.size());
+  for (const graph::Group& group : fused.groups) {
+    const graph::Node& node = fused.graph[group.result()];
+    if (largest_byte_count(node.type) <= most_bytes) continue;
+    for (const Index& symbol : of_data) {
+      if (!depends_on(element_count(node.type.shape), symbol)) continue;
+      refuse(Fault::input,
+             "the result of '{0}' is {1}, which could take {2} GB. Limit the sizes that depend on data, as "
+             "in: --dim '{3}={4}..N'",
+             join(sources_of(fused, group), "', '"), node.type, largest_byte_count(node.type) / 1'000'000'000,
+             name_of(symbol), symbol.bounds().min);
+    }
+  }
+}
+
 }  // namespace
 
 graph::FusedGraph optimise(const graph::Graph& imported) {
@@ -43,7 +69,9 @@ graph::FusedGraph optimise(const graph::Graph& imported) {
   graph = merge_reindexing(graph);
   graph = fold_constants(graph);
   graph = remove_dead_values(graph);
+  release_weights(imported);
   graph = fold_batch_norm(graph);
+  release_weights(imported);
   graph = merge_common_values(graph);
   graph = merge_compactions(graph);
   graph = remove_dead_values(graph);
@@ -61,6 +89,7 @@ graph::FusedGraph optimise(const graph::Graph& imported) {
 artifact::Artifact compile_fused(const graph::FusedGraph& fused, const std::vector<Target>& targets,
                                  const Choice& choose) {
   ensure(!targets.empty(), "a model is compiled for no target");
+  check_data_sizes(fused);
   const graph::Graph& graph = fused.graph;
   artifact::Artifact artifact{symbols_of(fused), ports_of(graph, graph.inputs),
                               ports_of(graph, graph.outputs)};
@@ -78,6 +107,7 @@ graph::Graph import_graph(const import::Source& source, const Options& options) 
 
 Result compile(const import::Source& source, const Options& options) {
   const CacheEntry entry(source, options);
+  source.contents.release_pages();
   if (auto cached = entry.read()) return {std::move(*cached), true};
 
   const Imported imported = import_with_formats(source, options);
@@ -89,6 +119,7 @@ Result compile(const import::Source& source, const Options& options) {
   }
   for (const import::Conversion& conversion : imported.conversions)
     result.artifact.inputs[conversion.input].format = to_string(conversion.format);
+  release_weights(imported.graph);
   entry.write(result.artifact);
   return result;
 }

@@ -161,7 +161,8 @@ std::vector<Tensor> allocate_outputs(const runtime::Model& model,
   std::vector<Tensor> outputs;
   for (Extents& extents : model.output_shapes(inputs)) {
     const DType dtype = model.artifact().outputs[outputs.size()].type.dtype;
-    outputs.push_back(Tensor::zeros(dtype, std::move(extents)));
+    Bytes room = Bytes::reserve(static_cast<size_t>(element_count(extents) * size_of(dtype)));
+    outputs.push_back({dtype, std::move(extents), std::move(room)});
   }
   return outputs;
 }

@@ -22,6 +22,11 @@ size_t scratch_stride_of(const artifact::Program& program) {
   return static_cast<size_t>(round_up(bytes, page));
 }
 
+// A run of a static model touches all of it, so then a shortage is better found now.
+Bytes working_memory(const artifact::Artifact& artifact, size_t bytes) {
+  return artifact.symbols.empty() ? Bytes::allocate(bytes) : Bytes::reserve(bytes);
+}
+
 class SingleStep final : public Itinerary {
  public:
   explicit SingleStep(const Step* step) : step_(step) {}
@@ -63,9 +68,9 @@ Execution::Execution(const artifact::Artifact& artifact, const artifact::Program
     : artifact_(artifact),
       program_(program),
       threads_(threads),
-      arena_(Bytes::allocate(static_cast<size_t>(program.arena_bytes))),
+      arena_(working_memory(artifact, static_cast<size_t>(program.arena_bytes))),
       scratch_stride_(scratch_stride_of(program)),
-      scratch_(Bytes::allocate(scratch_stride_ * static_cast<size_t>(threads))),
+      scratch_(working_memory(artifact, scratch_stride_ * static_cast<size_t>(threads))),
       steps_(program.launches.size()),
       course_(artifact, program, steps_) {
   for (const artifact::Launch& launch : program.launches) {
