@@ -4,6 +4,7 @@ project(strop VERSION 0.1.0 LANGUAGES C CXX)
 option(STROP_RUNTIME_ONLY "Build the runtime alone, as for a board" OFF)
 option(STROP_BUILD_TESTS "Build the tests" OFF)
 option(STROP_BUILD_PYTHON "Build the Python package" OFF)
+option(STROP_UNITY_BUILD "Compile each folder as one file: faster from nothing, slower after an edit" ON)
 option(STROP_WARNINGS_AS_ERRORS "Stop at a compiler warning" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)

@@ -7,13 +7,43 @@ function(strop_compile_options target)
                                              VISIBILITY_INLINES_HIDDEN ON)
 endfunction()
 
-# strop_component(NAME [USES folder...]) makes the object library strop_NAME of every source in this folder.
+# strop_find_sources(VARIABLE FOLDER [APART file...]) lists what to compile of FOLDER and those below it.
+#
+# Most of a small file's time goes to the standard library, so each folder is one unit unless its files are
+# named APART. CMake's own unity files hold absolute paths, which would keep checkouts from sharing a ccache.
+function(strop_find_sources variable folder)
+  cmake_parse_arguments(PARSE_ARGV 2 wanted "" "" "APART")
+  file(GLOB_RECURSE sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS ${folder}/*.cpp)
+  if(NOT STROP_UNITY_BUILD)
+    set(${variable} ${sources} PARENT_SCOPE)
+    return()
+  endif()
+
+  list(REMOVE_ITEM sources ${wanted_APART})
+  file(RELATIVE_PATH to_sources ${CMAKE_CURRENT_BINARY_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
+  set(units "")
+  foreach(source IN LISTS sources)
+    cmake_path(GET source PARENT_PATH parent)
+    string(MAKE_C_IDENTIFIER "all/${parent}" unit)
+    list(APPEND units ${unit})
+    string(APPEND ${unit} "#include \"${to_sources}/${source}\"  // NOLINT(bugprone-suspicious-include)\n")
+  endforeach()
+  list(REMOVE_DUPLICATES units)
+  set(files ${wanted_APART})
+  foreach(unit IN LISTS units)
+    file(CONFIGURE OUTPUT ${unit}.cpp CONTENT "${${unit}}" @ONLY)
+    list(APPEND files ${CMAKE_CURRENT_BINARY_DIR}/${unit}.cpp)
+  endforeach()
+  set(${variable} ${files} PARENT_SCOPE)
+endfunction()
+
+# strop_component(NAME [USES folder...] [APART file...]) makes the object library strop_NAME of this folder.
 #
 # Headers are included as "NAME/file.hpp" through a directory that holds nothing but a link to this folder,
 # so including a folder that is not named in USES fails to compile.
 function(strop_component name)
-  cmake_parse_arguments(PARSE_ARGV 1 component "" "" "USES")
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  cmake_parse_arguments(PARSE_ARGV 1 component "" "" "USES;APART")
+  strop_find_sources(sources ${CMAKE_CURRENT_SOURCE_DIR} APART ${component_APART})
   add_library(strop_${name} OBJECT ${sources})
   strop_compile_options(strop_${name})
 

@@ -18,6 +18,7 @@ from pathlib import Path
 
 TOOL = "clang-tidy-22"
 ROOT = Path(__file__).resolve().parent.parent
+CONFIGURATION = ROOT / ".clang-tidy"
 PASSES = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "strop-tidy")
 
 
@@ -76,9 +77,7 @@ def tool_version() -> str:
 
 
 def pass_marker(unit: Unit, build: Path) -> Path:
-    folders = [folder for folder in unit.source.parents if folder.is_relative_to(ROOT)]
-    configurations = [file for folder in folders for file in folder.glob(".clang-tidy")]
-    files = [unit.source, Path(__file__).resolve(), *configurations, *inputs_of(unit)]
+    files = [unit.source, Path(__file__).resolve(), CONFIGURATION, *inputs_of(unit)]
     key = "\n".join([tool_version(), *unit.flags, *(f"{file} {digest_of(file)}" for file in files)])
     portable = key.replace(str(build), "BUILD").replace(str(ROOT), "ROOT")
     return PASSES / hashlib.sha256(portable.encode()).hexdigest()
@@ -88,7 +87,7 @@ def check(unit: Unit, build: Path) -> str:
     marker = pass_marker(unit, build)
     if marker.exists():
         return "unchanged"
-    result = unit.run(TOOL, "--quiet", unit.source, "--", *unit.flags, "-w")
+    result = unit.run(TOOL, "--quiet", f"--config-file={CONFIGURATION}", unit.source, "--", *unit.flags, "-w")
     if result.returncode != 0:
         print(result.stdout + result.stderr, end="", flush=True)
         return "failed"
@@ -97,27 +96,33 @@ def check(unit: Unit, build: Path) -> str:
     return "passed"
 
 
+def units_reaching(files: set[Path], built: dict[Path, Unit]) -> list[Unit]:
+    """A file that no unit of the build reaches is a unit of its own, sources before headers."""
+    own = [built[file] for file in sorted(files) if file in built]
+    alone = map(standalone_unit, sorted(files, key=lambda file: (file.suffix not in {".c", ".cpp"}, file)))
+    unreached = set(files)
+    units = []
+    for unit in [*own, *built.values(), *alone]:
+        is_built = built.get(unit.source) is unit
+        if unit.source in unreached or (is_built and unreached.intersection(inputs_of(unit))):
+            units.append(unit)
+            unreached.difference_update([unit.source], inputs_of(unit))
+    return units
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=ROOT / "build")
-    parser.add_argument(
-        "files", nargs="+", type=Path, help="a header is checked in a source that includes it"
-    )
+    parser.add_argument("files", nargs="+", type=Path, help="each is checked in a unit that includes it")
     arguments = parser.parse_args()
     build = arguments.build.resolve()
     files = {file.resolve() for file in arguments.files}
-    sources = {file for file in files if file.suffix in {".c", ".cpp"}}
     built = built_units(build)
-    units = [built.get(source) or standalone_unit(source) for source in sorted(sources)]
     PASSES.mkdir(parents=True, exist_ok=True)
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        unreached = files.difference(sources, *pool.map(inputs_of, units))
-        for unit in built.values():
-            if unreached and unreached.intersection(inputs_of(unit)):
-                units.append(unit)
-                unreached.difference_update(inputs_of(unit))
-        units += map(standalone_unit, sorted(unreached))
+        list(pool.map(inputs_of, built.values()))  # side by side, for the choice below
+        units = units_reaching(files, built)
         outcomes = list(pool.map(lambda unit: check(unit, build), units))
     print(", ".join(f"{outcomes.count(outcome)} {outcome}" for outcome in ("passed", "unchanged", "failed")))
     return 1 if "failed" in outcomes else 0

@@ -4,7 +4,7 @@ find_package(rapidcheck CONFIG REQUIRED)
 
 add_subdirectory(runner)
 
-file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+strop_find_sources(support_sources support APART support/execute.cpp)
 add_library(strop_test_support STATIC ${support_sources})
 strop_compile_options(strop_test_support)
 target_include_directories(strop_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src)
@@ -30,7 +30,7 @@ foreach(folder IN LISTS folders)
     continue()
   endif()
   set(test ${folder}_test)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  strop_find_sources(sources ${folder})
   add_executable(${test} ${sources})
   strop_compile_options(${test})
   # The code under test is in the libraries. Optimising the tests' own templates would double their build time.

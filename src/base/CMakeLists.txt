@@ -1,4 +1,4 @@
-strop_component(base)
+strop_component(base APART hash.cpp hash_avx2.cpp)
 
 # strop_use_headers(TARGET SCOPE HEADER) finds a library that is used as headers only, so that the host's copy
 # serves a cross build too. There it is searched last, because the host's C library lies in the same folder.

@@ -7,13 +7,13 @@ namespace {
 
 enum class Domain : uint8_t { any, integers, floats };
 
-struct Traits {
+struct OpTraits {
   const char* name;
   int operands;
   Domain domain = Domain::any;
 };
 
-Traits traits(ScalarOp op) {
+OpTraits traits_of(ScalarOp op) {
   switch (op) {
     case ScalarOp::add: return {"add", 2};
     case ScalarOp::subtract: return {"subtract", 2};
@@ -54,13 +54,13 @@ Traits traits(ScalarOp op) {
 
 }  // namespace
 
-int operand_count(ScalarOp op) { return traits(op).operands; }
+int operand_count(ScalarOp op) { return traits_of(op).operands; }
 
 bool accepts(ScalarOp op, DType operand) {
-  const Domain domain = traits(op).domain;
+  const Domain domain = traits_of(op).domain;
   return domain == Domain::any || (domain == Domain::floats) == is_float(operand);
 }
 
-std::string to_string(ScalarOp op) { return traits(op).name; }
+std::string to_string(ScalarOp op) { return traits_of(op).name; }
 
 }  // namespace strop

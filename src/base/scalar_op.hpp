@@ -17,6 +17,7 @@ enum class ScalarOp : uint8_t {
   remainder,  ///< of that division, with the dividend's sign: C's `%` and `fmod`
   min,        ///< NaN if either operand is
   max,        ///< NaN if either operand is
+  power,      ///< of integers, a negative exponent gives 0 unless the base is 1 or -1
   negate,
   abs,
   less,         ///< gives a boolean
@@ -40,7 +41,7 @@ enum class ScalarOp : uint8_t {
   expm1,
   log,
   log1p,
-  power,
+
   sin,
   cos,
   atan,

@@ -8,7 +8,7 @@
 namespace strop::cli {
 namespace {
 
-Json kernel_to_json(const verify::KernelCheck& kernel) {
+Json check_to_json(const verify::KernelCheck& kernel) {
   Json::Fields fields{{"name", kernel.name},
                       {"nodes", Json::array(kernel.nodes)},
                       {"verdict", to_string(kernel.verdict)},
@@ -47,8 +47,8 @@ Report verify_command(const Arguments& arguments) {
                         {"message", conclusion},
                         {"device", model->device()},
                         {"target", model->program().target},
-                        {"first", report.first ? kernel_to_json(report.kernels[*report.first]) : Json()},
-                        {"kernels", Json::array(report.kernels, kernel_to_json)}}),
+                        {"first", report.first ? check_to_json(report.kernels[*report.first]) : Json()},
+                        {"kernels", Json::array(report.kernels, check_to_json)}}),
           report.first.has_value()};
 }
 

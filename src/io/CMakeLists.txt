@@ -1,4 +1,4 @@
-strop_component(io USES base)
+strop_component(io USES base APART stb.cpp)
 
 find_package(ZLIB REQUIRED)
 find_path(STROP_STB_INCLUDE stb_image.h PATH_SUFFIXES stb REQUIRED)

@@ -84,20 +84,20 @@ bool is_bound_by_input(const Artifact& artifact, const Index::Atom& symbol) {
       artifact.inputs, [&](const Port& port) { return std::ranges::any_of(port.type.shape, is_symbol); });
 }
 
-int64_t room_for(const Index& extent, const Artifact& artifact, std::span<const int64_t> symbols) {
+int64_t buffer_extent(const Index& extent, const Artifact& artifact, std::span<const int64_t> symbols) {
   return depends_on_data(artifact, extent) ? extent.bounds().max : value_of(extent, artifact, symbols);
 }
 
 Extents extents_of(const Artifact& artifact, const Port& port, std::span<const int64_t> symbols) {
   Extents extents;
-  for (const Index& extent : port.type.shape) extents.push_back(room_for(extent, artifact, symbols));
+  for (const Index& extent : port.type.shape) extents.push_back(buffer_extent(extent, artifact, symbols));
   return extents;
 }
 
 bool has_shape(const Artifact& artifact, const Port& port, const TensorView& view,
                std::span<const int64_t> symbols) {
   return std::ranges::equal(port.type.shape, view.shape, [&](const Index& extent, int64_t size) {
-    return size >= 0 && room_for(extent, artifact, symbols) == size;
+    return size >= 0 && buffer_extent(extent, artifact, symbols) == size;
   });
 }
 
@@ -140,7 +140,7 @@ void bind_symbols(const Artifact& artifact, std::span<const TensorView> inputs, 
 
 int64_t output_extent(const Artifact& artifact, const Port& output, size_t axis,
                       std::span<const int64_t> symbols) {
-  const int64_t size = room_for(output.type.shape[axis], artifact, symbols);
+  const int64_t size = buffer_extent(output.type.shape[axis], artifact, symbols);
   if (size < 0) {
     refuse(Fault::input, "the inputs are too small: output '{}' would have the shape {}. Give larger inputs",
            output.name, shape_text(extents_of(artifact, output, symbols)));

@@ -188,7 +188,7 @@ TEST(Shapes, DerivedDimensionsFollowTheirSymbols) {
 
 TEST(Scratch, IsAlignedAndEachThreadsOwn) {
   static constexpr int64_t count = 1100;
-  const auto kernel = [](void* const*, const int64_t*, void* scratch, int64_t task, int64_t previous) {
+  const auto kernel = [](void* const*, int64_t*, void* scratch, int64_t task, int64_t previous) {
     const std::span words(static_cast<int64_t*>(scratch), count);
     EXPECT_EQ(reinterpret_cast<uintptr_t>(scratch) % 64, 0U);
     EXPECT_TRUE(previous < 0 || std::ranges::count(words, previous) == count);

@@ -11,9 +11,9 @@ namespace strop::emit {
 namespace {
 
 namespace jitlink = llvm::jitlink;
-using Memory = jitlink::JITLinkMemoryManager;
+using MemoryManager = jitlink::JITLinkMemoryManager;
 
-class ImageMemory final : public Memory {
+class ImageMemory final : public MemoryManager {
  public:
   explicit ImageMemory(std::vector<std::byte>& image) : image_(image) {}
 
@@ -58,12 +58,12 @@ struct Outcome {
 
 class ImageContext final : public jitlink::JITLinkContext {
  public:
-  ImageContext(Memory& memory, Outcome& outcome)
+  ImageContext(MemoryManager& memory, Outcome& outcome)
       : JITLinkContext(nullptr), memory_(memory), outcome_(outcome) {}
 
-  Memory& getMemoryManager() override { return memory_; }
+  MemoryManager& getMemoryManager() override { return memory_; }
   void notifyFailed(llvm::Error error) override { outcome_.failure = llvm::toString(std::move(error)); }
-  void notifyFinalized(Memory::FinalizedAlloc allocation) override { allocation.release(); }
+  void notifyFinalized(MemoryManager::FinalizedAlloc allocation) override { allocation.release(); }
 
   void lookup(const LookupMap& /*symbols*/,
               std::unique_ptr<jitlink::JITLinkAsyncLookupContinuation> continuation) override {
@@ -85,7 +85,7 @@ class ImageContext final : public jitlink::JITLinkContext {
   }
 
  private:
-  Memory& memory_;
+  MemoryManager& memory_;
   Outcome& outcome_;
 };
 

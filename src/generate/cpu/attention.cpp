@@ -21,7 +21,7 @@ namespace {
 constexpr int64_t tallest_tile = 6;
 // Enough to use each panel of keys several times, and few enough for long rows of scores to stay in the
 // cache.
-constexpr int64_t tiles_in_block = 4;
+constexpr int64_t tiles_of_queries = 4;
 constexpr size_t first_mask = 3;
 
 // Both products cut the queries alike, and differ only in the width of their tiles.
@@ -34,7 +34,7 @@ Blocking blocking_for(const Problem& problem, const Index& columns) {
   const int64_t vectors = ceil_divide(planned(columns), int64_t{problem.lanes()});
   return {.tile = {static_cast<int>(height),
                    static_cast<int>(ceil_divide(vectors, ceil_divide(vectors, fitting)))},
-          .row_blocks = ceil_divide(tiles, tiles_in_block),
+          .row_blocks = ceil_divide(tiles, tiles_of_queries),
           .fills_blocks = true};
 }
 

@@ -9,8 +9,8 @@
 namespace strop::generate::cpu {
 namespace {
 
-constexpr int tallest_tile = 14;
-constexpr int widest_tile = 8;
+constexpr int most_tile_rows = 14;
+constexpr int most_tile_vectors = 8;
 // Rows that are not evenly spaced each need an address register.
 constexpr int tallest_uneven_tile = 8;
 // How much of a transfer's time is not hidden behind arithmetic.
@@ -66,8 +66,8 @@ double tile_cycles(const Target& target, const ProductSize& size, int64_t rows, 
 
 std::vector<Blocking> blockings(const Target& target, const ProductSize& size) {
   std::vector<Blocking> all;
-  for (int rows = 1; rows <= tallest_tile; ++rows) {
-    for (int vectors = 1; vectors <= widest_tile; ++vectors) {
+  for (int rows = 1; rows <= most_tile_rows; ++rows) {
+    for (int vectors = 1; vectors <= most_tile_vectors; ++vectors) {
       if (!fits(target, size, {rows, vectors})) continue;
       for (int64_t row_blocks : block_counts(ceil_divide(size.rows, int64_t{rows}))) {
         for (int64_t column_blocks :

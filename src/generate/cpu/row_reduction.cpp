@@ -8,23 +8,23 @@
 namespace strop::generate::cpu {
 namespace {
 
-struct Configuration {
+struct Unrolling {
   int vectors = 1;   // of results, side by side
   int partials = 1;  // independent totals for each, which hide the latency of combining
 };
 
 // The input's axes in memory order, split three ways.
-struct Axes {
+struct ReducedAxes {
   size_t innermost = 0;
   bool innermost_is_reduced = false;
   std::vector<size_t> kept;     // without the innermost
   std::vector<size_t> reduced;  // without the innermost
 };
 
-Axes split_axes(const Problem& problem, const graph::Reduce& reduce) {
+ReducedAxes reduced_axes(const Problem& problem, const graph::Reduce& reduce) {
   const Operand& input = problem.operands[0];
   const auto is_reduced = [&](size_t axis) { return std::ranges::binary_search(reduce.axes, axis); };
-  Axes axes{graph::innermost_axis(input.type.shape, input.order)};
+  ReducedAxes axes{graph::innermost_axis(input.type.shape, input.order)};
   axes.innermost_is_reduced = is_reduced(axes.innermost);
   for (size_t axis : input.order) {
     if (axis != axes.innermost) (is_reduced(axis) ? axes.reduced : axes.kept).push_back(axis);
@@ -32,7 +32,7 @@ Axes split_axes(const Problem& problem, const graph::Reduce& reduce) {
   return axes;
 }
 
-double estimate(const Problem& problem, const Configuration& configuration) {
+double estimate(const Problem& problem, const Unrolling& configuration) {
   constexpr double combining_latency = 4;
   const double per_vector =
       std::max(1.0, combining_latency / (configuration.vectors * configuration.partials));
@@ -42,13 +42,13 @@ double estimate(const Problem& problem, const Configuration& configuration) {
 
 class Reducer {
  public:
-  Reducer(Builder& b, const Problem& problem, const Callbacks& io, Configuration configuration)
+  Reducer(Builder& b, const Problem& problem, const Callbacks& io, Unrolling configuration)
       : b_(b),
         problem_(problem),
         io_(io),
         input_(io.operands[0]),
         reduction_(std::get<graph::Reduce>(problem.operation).reduction),
-        axes_(split_axes(problem, std::get<graph::Reduce>(problem.operation))),
+        axes_(reduced_axes(problem, std::get<graph::Reduce>(problem.operation))),
         configuration_(configuration),
         at_(input_.type.shape.size()) {}
 
@@ -187,8 +187,8 @@ class Reducer {
   const Callbacks& io_;
   const Source& input_;
   graph::Reduction reduction_;
-  Axes axes_;
-  Configuration configuration_;
+  ReducedAxes axes_;
+  Unrolling configuration_;
   Coordinates at_;
 };
 
@@ -197,11 +197,11 @@ class Reducer {
 std::vector<Candidate> row_reduction(const Problem& problem) {
   const auto* reduce = problem.as<graph::Reduce>();
   if (reduce == nullptr || problem.type.shape.empty()) return {};
-  const Axes axes = split_axes(problem, *reduce);
+  const ReducedAxes axes = reduced_axes(problem, *reduce);
   const int64_t length = planned(problem.operands[0].type.shape[axes.innermost]);
 
   std::vector<Candidate> offers;
-  for (const Configuration configuration : {Configuration{1, 4}, {1, 8}, {2, 4}, {4, 2}, {8, 1}}) {
+  for (const Unrolling configuration : {Unrolling{1, 4}, {1, 8}, {2, 4}, {4, 2}, {8, 1}}) {
     const int64_t width = int64_t{configuration.vectors} * problem.lanes();
     if (configuration.vectors > 1 && (axes.innermost_is_reduced || width > length)) continue;
     double cycles = estimate(problem, configuration);

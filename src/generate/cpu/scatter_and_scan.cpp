@@ -187,9 +187,10 @@ void scan(Builder& b, const Problem& problem, const Callbacks& io) {
   const int widest = lanes_for(dtype, problem.target);
   const int lanes = lie_apart ? std::min(widest, rows_apart) : widest;
 
-  constexpr double cycles_per_step = 6;
+  constexpr double cycles_per_element = 6;
   const Sweep sweep(rows, problem.order, lanes);
-  const Shape grid = sweep.grid(cycles_per_step * static_cast<double>(planned(element_count(shape))) / lanes);
+  const Shape grid =
+      sweep.grid(cycles_per_element * static_cast<double>(planned(element_count(shape))) / lanes);
   sweep.run(b, grid, spread_over_tasks(b, grid), [&](Coordinates at, int width) {
     const kernel::Register total =
         b.declare(b.literal({dtype, width}, identity_of(operation.reduction, dtype)));

@@ -128,9 +128,10 @@ Scalar replaced(const Scalar& scalar, const Scalar& part, const Scalar& replacem
   return {scalar.dtype, std::move(result)};
 }
 
-class Recogniser {
+class FunctionRecogniser {
  public:
-  explicit Recogniser(const Graph& graph) : graph_(graph), uses_(use_counts(graph)), rewriter_(graph) {}
+  explicit FunctionRecogniser(const Graph& graph)
+      : graph_(graph), uses_(use_counts(graph)), rewriter_(graph) {}
 
   Graph run() {
     for (ValueId value = 0; value < graph_.nodes.size(); ++value) {
@@ -227,6 +228,6 @@ class Recogniser {
 
 }  // namespace
 
-Graph recognise_functions(const Graph& graph) { return Recogniser(graph).run(); }
+Graph recognise_functions(const Graph& graph) { return FunctionRecogniser(graph).run(); }
 
 }  // namespace strop::graph

@@ -8,7 +8,7 @@
 namespace strop::graph::reference {
 namespace {
 
-constexpr size_t block_size = 2048;
+constexpr size_t elements_in_block = 2048;
 
 double real_result(ScalarOp op, double a, double b, DType dtype) {
   switch (op) {
@@ -196,8 +196,8 @@ Tensor compute(const Map& map, const Call& call) {
     return {map.body.dtype, call.extents, Block{operands, call, 0, total}.stored(root->operands[0]).bytes};
   }
   Tensor result = Tensor::zeros(map.body.dtype, call.extents);
-  for (size_t first = 0; first < total; first += block_size) {
-    const Block block{operands, call, first, std::min(block_size, total - first)};
+  for (size_t first = 0; first < total; first += elements_in_block) {
+    const Block block{operands, call, first, std::min(elements_in_block, total - first)};
     if (is_float(result.dtype)) {
       write_elements(result, first, block.evaluate<double>(map.body));
     } else {

@@ -10,7 +10,7 @@
 namespace strop::import::onnx {
 namespace {
 
-using Names = std::set<std::string>;
+using TensorNames = std::set<std::string>;
 
 size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<size_t> row(b.size() + 1);
@@ -26,8 +26,9 @@ size_t edit_distance(std::string_view a, std::string_view b) {
 }
 
 // The outputs of a node with that name come first, and then names that hold it.
-[[noreturn]] void refuse_unknown(const GraphProto& graph, const Names& tensors, const std::string& name) {
-  Names of_node;
+[[noreturn]] void refuse_unknown(const GraphProto& graph, const TensorNames& tensors,
+                                 const std::string& name) {
+  TensorNames of_node;
   for (const NodeProto& node : graph.nodes) {
     if (node.name == name) of_node.insert(node.outputs.begin(), node.outputs.end());
   }
@@ -73,15 +74,15 @@ std::vector<NodeProto> in_dependency_order(std::vector<NodeProto> nodes,
 }
 
 // One pass may free results for the next to drop, but a long chain of passes would gain little.
-Names prune_graph(GraphProto& graph, const std::string& place, int passes = 4);
+TensorNames prune_graph(GraphProto& graph, const std::string& place, int passes = 4);
 
 // Its inputs, and what its subgraphs take from around them.
-Names prune_node(NodeProto& node) {
-  Names read(node.inputs.begin(), node.inputs.end());
+TensorNames prune_node(NodeProto& node) {
+  TensorNames read(node.inputs.begin(), node.inputs.end());
   read.erase("");
   for (const Attribute& attribute : node.attributes) {
     if (!attribute.graph) continue;
-    Names taken = prune_graph(*attribute.graph, strop::format("{}/{}/", node.name, attribute.name));
+    TensorNames taken = prune_graph(*attribute.graph, strop::format("{}/{}/", node.name, attribute.name));
     for (const ValueInfo& input : attribute.graph->inputs) taken.erase(input.name);
     read.merge(taken);
   }
@@ -90,7 +91,7 @@ Names prune_node(NodeProto& node) {
 
 // Takes the results of an If, and the stacks of a Loop, out of the node and its subgraphs where nothing reads
 // them. They could cost a second translation or a limit on the rounds. Says whether there were any.
-bool drop_unread_results(NodeProto& node, const Names& read) {
+bool drop_unread_results(NodeProto& node, const TensorNames& read) {
   const bool is_loop = node.op == "Loop";
   if (!is_loop && node.op != "If") return false;
   const size_t carried = is_loop ? std::max<size_t>(node.inputs.size(), 2) - 2 : 0;
@@ -108,7 +109,7 @@ bool drop_unread_results(NodeProto& node, const Names& read) {
 }
 
 // Returns the names that are read, but that no node or initializer gives. `place` begins made-up names.
-Names prune_graph(GraphProto& graph, const std::string& place, int passes) {
+TensorNames prune_graph(GraphProto& graph, const std::string& place, int passes) {
   std::unordered_map<std::string, size_t> producers;
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
     NodeProto& node = graph.nodes[i];
@@ -119,10 +120,10 @@ Names prune_graph(GraphProto& graph, const std::string& place, int passes) {
     }
   }
 
-  Names read;
+  TensorNames read;
   std::map<size_t, std::vector<size_t>> awaits;
   std::vector<size_t> pending;
-  const auto need = [&](const Names& names) {
+  const auto need = [&](const TensorNames& names) {
     std::vector<size_t> nodes;
     for (const std::string& name : names) {
       read.insert(name);
@@ -154,7 +155,7 @@ Names prune_graph(GraphProto& graph, const std::string& place, int passes) {
 }  // namespace
 
 void choose_outputs(GraphProto& graph, const std::vector<std::string>& names) {
-  Names tensors;
+  TensorNames tensors;
   for (const ValueInfo& input : graph.inputs) tensors.insert(input.name);
   for (const TensorProto& tensor : graph.initializers) tensors.insert(tensor.name);
   for (const NodeProto& node : graph.nodes) tensors.insert(node.outputs.begin(), node.outputs.end());
@@ -174,7 +175,7 @@ void choose_outputs(GraphProto& graph, const std::vector<std::string>& names) {
 
 std::vector<std::string> prune(ModelProto& model) {
   for (auto& [key, function] : model.functions) prune_graph(function.body, "");
-  Names read = prune_graph(model.graph, "");
+  TensorNames read = prune_graph(model.graph, "");
   std::vector<std::string> unread;
   for (const ValueInfo& input : model.graph.inputs) {
     if (!read.contains(input.name)) unread.push_back(input.name);

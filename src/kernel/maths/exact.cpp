@@ -7,7 +7,7 @@
 namespace strop::kernel::maths {
 namespace {
 
-constexpr double infinity = std::numeric_limits<double>::infinity();
+constexpr double positive_infinity = std::numeric_limits<double>::infinity();
 
 // Parts of an f32's bits.
 constexpr int single_infinity = 0x7f800000;
@@ -55,7 +55,7 @@ Term floor(Term x) {
 Term remainder(Term x, Term y) {
   Builder& b = *x.b;
   const Term divisor = abs(y);
-  const Term is_defined = (abs(x) < infinity) & (divisor > 0);
+  const Term is_defined = (abs(x) < positive_infinity) & (divisor > 0);
   const Term start = select(is_defined, abs(x), x.like(std::numeric_limits<double>::quiet_NaN()));
   const auto goes_on = [&](Term rest) { return (divisor < rest) | equal(divisor, rest); };
 

@@ -48,7 +48,7 @@ Values reciprocal(Node& node) {
   return map_floats(node, [](const Scalar& x) { return number(1, x) / x; });
 }
 
-Values mean(Node& node) {
+Values mean_of_inputs(Node& node) {
   const auto count = static_cast<double>(node.inputs().size());
   return {node.map(variadic<ScalarOp::add>(node), [&](const Scalars& x) { return x[0] / count; })};
 }
@@ -230,7 +230,7 @@ std::vector<Operator> elementwise_operators() {
       {"Log", logarithm},
       {"Log1p", unary_on_floats<ScalarOp::log1p>},
       {"Max", variadic<ScalarOp::max>},
-      {"Mean", mean},
+      {"Mean", mean_of_inputs},
       {"Min", variadic<ScalarOp::min>},
       {"Mod", mod},
       {"Mul", binary<ScalarOp::multiply>},

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "import/onnx/operators.hpp"
+#include "import/onnx/operators/operands.hpp"
 
 namespace strop::import::onnx {
 namespace {
@@ -11,12 +12,6 @@ using graph::SliceAxis;
 
 std::vector<Index> part(const std::vector<Index>& items, size_t first, size_t end) {
   return {items.begin() + static_cast<ptrdiff_t>(first), items.begin() + static_cast<ptrdiff_t>(end)};
-}
-
-std::vector<Index> joined(std::initializer_list<std::vector<Index>> parts) {
-  std::vector<Index> all;
-  for (const std::vector<Index>& each : parts) all.insert(all.end(), each.begin(), each.end());
-  return all;
 }
 
 // An index as a position from the start, if it always lies within the axis.
@@ -59,14 +54,14 @@ Values gather(Node& node) {
   const Shape from = node.shape(data);
   const Shape taken = node.shape(indices);
   const size_t axis = axis_in(node.integer("axis").value_or(0), from.size());
-  const Shape shape = joined({part(from, 0, axis), taken, part(from, axis + 1, from.size())});
+  const Shape shape = joined(part(from, 0, axis), taken, part(from, axis + 1, from.size()));
 
   const std::optional<Index> formula = node.size_values().formula(indices);
   if (const std::optional<Index> position = formula ? position_within(*formula, from[axis]) : std::nullopt) {
     return {builder.reindex(data, shape, [&](const Coordinates& at) {
       const size_t end = axis + taken.size();
       const Index along = substitute(*position, graph::axis_variables(taken), part(at, axis, end));
-      return joined({part(at, 0, axis), {along}, part(at, end, at.size())});
+      return joined(part(at, 0, axis), {along}, part(at, end, at.size()));
     })};
   }
   const SizeValues::Elements elements = node.size_values().elements(indices);
@@ -112,13 +107,13 @@ Addressing by_tuples(Node& node, ValueId data, ValueId indices, int64_t batch_di
   indices = builder.with_shape(indices, given, "the batch sizes of data and indices");
 
   const Shape inner = part(from, batch + length, from.size());
-  Addressing addressing{joined({part(given, 0, outer), inner}), axes_between(batch, batch + length)};
+  Addressing addressing{joined(part(given, 0, outer), inner), axes_between(batch, batch + length)};
   for (size_t i = 0; i < length; ++i) {
     addressing.indices.push_back(builder.reshape(builder.slice(indices, outer, {static_cast<int64_t>(i), 1}),
-                                                 joined({part(given, 0, outer), Shape(inner.size(), 1)})));
+                                                 joined(part(given, 0, outer), Shape(inner.size(), 1))));
   }
   addressing.fixed = [=](const Coordinates& at) {
-    return joined({part(at, 0, batch), Coordinates(length, 0), part(at, outer, at.size())});
+    return joined(part(at, 0, batch), Coordinates(length, 0), part(at, outer, at.size()));
   };
   return addressing;
 }

@@ -11,6 +11,12 @@ namespace strop::import::onnx {
 
 using Axes = std::vector<size_t>;
 
+inline Shape joined(Shape front, const Shape& middle, const Shape& back = {}) {
+  front.insert(front.end(), middle.begin(), middle.end());
+  front.insert(front.end(), back.begin(), back.end());
+  return front;
+}
+
 /// The shape of an operand that must have `rank` axes. `role` names it in a refusal.
 Shape shape_of_rank(Node& node, ValueId value, size_t rank, std::string_view role);
 /// An operand that must have exactly this shape.

@@ -18,7 +18,7 @@ ValueId reduce(Node& node, ValueId input, const Axes& axes) {
   return node.builder().reduce(input, reduction, axes);
 }
 
-constexpr Reducer sum = reduce<Reduction::sum>;
+constexpr Reducer sum_over = reduce<Reduction::sum>;
 
 ValueId each(Node& node, ScalarOp op, ValueId input) {
   return node.map({input}, [&](const Scalars& x) { return graph::apply(op, x); });
@@ -36,11 +36,11 @@ ValueId mean(Node& node, ValueId input, const Axes& axes) {
 }
 
 ValueId sum_of_squares(Node& node, ValueId input, const Axes& axes) {
-  return sum(node, square(node, input), axes);
+  return sum_over(node, square(node, input), axes);
 }
 
 ValueId l1_norm(Node& node, ValueId input, const Axes& axes) {
-  return sum(node, each(node, ScalarOp::abs, input), axes);
+  return sum_over(node, each(node, ScalarOp::abs, input), axes);
 }
 
 ValueId l2_norm(Node& node, ValueId input, const Axes& axes) {
@@ -48,7 +48,7 @@ ValueId l2_norm(Node& node, ValueId input, const Axes& axes) {
 }
 
 ValueId log_sum(Node& node, ValueId input, const Axes& axes) {
-  return each(node, ScalarOp::log, sum(node, as_real(node, input), axes));
+  return each(node, ScalarOp::log, sum_over(node, as_real(node, input), axes));
 }
 
 ValueId log_sum_exp(Node& node, ValueId input, const Axes& axes) {
@@ -181,7 +181,7 @@ ValueId loss_of(Node& node, ValueId log_probabilities) {
                                                  [](const Scalars& x) { return -x[0] * x[1]; }));
 
   const auto total = [&](ValueId value) {
-    return builder.reshape(sum(node, value, axes_between(0, column.size())), {});
+    return builder.reshape(sum_over(node, value, axes_between(0, column.size())), {});
   };
   const std::string_view reduction = node.text("reduction").value_or("mean");
   if (reduction == "none") return builder.reshape(losses, samples);
@@ -222,7 +222,7 @@ std::vector<Operator> reduction_operators() {
       {"ReduceMean", reduce_axes<mean>, constant_axes},
       {"ReduceMin", reduce_axes<reduce<Reduction::min>>, constant_axes},
       {"ReduceProd", reduce_axes<reduce<Reduction::product>>, constant_axes},
-      {"ReduceSum", reduce_axes<sum, 13>, constant_axes},
+      {"ReduceSum", reduce_axes<sum_over, 13>, constant_axes},
       {"ReduceSumSquare", reduce_axes<sum_of_squares>, constant_axes},
       {"Softmax", on_rows<softmax<false>>},
       {"SoftmaxCrossEntropyLoss", softmax_cross_entropy_loss},

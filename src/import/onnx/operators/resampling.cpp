@@ -41,7 +41,7 @@ ValueId scale_of(Node& node, const Axis& axis, DType dtype) {
 }
 
 // A vector of where each result lies in the input.
-ValueId coordinates_of(Node& node, const Axis& axis, const Method& method) {
+ValueId source_coordinates(Node& node, const Axis& axis, const Method& method) {
   graph::Builder& builder = node.builder();
   if (const std::optional<Ratio> first = exact_coordinate(axis, method.mapping, 0)) {
     const ValueId over = builder.iota({axis.to}, [&](const Coordinates& at) {
@@ -82,7 +82,7 @@ Index rounded(const Ratio& x, Rounding rounding) {
 
 ValueId nearest(Node& node, ValueId input, const Axis& axis, const Method& method) {
   if (!exact_coordinate(axis, method.mapping, 0)) {
-    const ValueId coordinates = coordinates_of(node, axis, method);
+    const ValueId coordinates = source_coordinates(node, axis, method);
     const DType dtype = node.dtype(coordinates);
     const ValueId positions = node.map({coordinates, scale_of(node, axis, dtype)}, [&](const Scalars& x) {
       const Scalars by_rounding{ceiling_of(x[0] - 0.5), floor_of(x[0] + 0.5), floor_of(x[0]),
@@ -120,9 +120,9 @@ Index radius_of(const Axis& axis, const Method& method) {
 }
 
 // The positions and the weights, each [taps, results].
-std::pair<ValueId, ValueId> taps_of(Node& node, const Axis& axis, const Method& method) {
+std::pair<ValueId, ValueId> weighted_taps(Node& node, const Axis& axis, const Method& method) {
   const Index radius = radius_of(axis, method);
-  const ValueId coordinates = coordinates_of(node, axis, method);
+  const ValueId coordinates = source_coordinates(node, axis, method);
   const ValueId offsets =
       node.builder().iota({2 * radius, 1}, [&](const Coordinates& at) { return at[0] + 1 - radius; });
   const ValueId places = node.map({coordinates, offsets},
@@ -157,7 +157,7 @@ ValueId interpolate(Node& node, ValueId input, const Axis& axis, const Method& m
   graph::Builder& builder = node.builder();
   Shape shape = node.shape(input);
   shape[axis.position] = axis.to;
-  const auto [positions, wide_weights] = taps_of(node, axis, method);
+  const auto [positions, wide_weights] = weighted_taps(node, axis, method);
   const ValueId weights = node.cast(wide_weights, node.dtype(input));
   const Index taps = node.shape(positions)[0];
 
@@ -208,7 +208,7 @@ ValueId resized(Node& node, std::vector<Axis> axes, const Method& method) {
   for (const Axis& axis : axes) {
     if (axis.crop.empty()) continue;
     const ValueId coordinates =
-        along(node, coordinates_of(node, axis, method), axis.position, node.shape(result).size());
+        along(node, source_coordinates(node, axis, method), axis.position, node.shape(result).size());
     result = node.map({result, coordinates}, [&](const Scalars& x) {
       return select(less(x[1], literal(0, DType::f64)) | less(size_value(axis.from - 1, DType::f64), x[1]),
                     literal(method.outside, x[0].dtype), x[0]);

@@ -18,7 +18,7 @@ using graph::size_value;
 enum class Border : uint8_t { zeros, repeat, mirror_at_centres, mirror_at_edges };
 
 // With zeros, the position counts from the margin.
-Scalar position_within(const Scalar& place, const Index& size, Border border) {
+Scalar bordered_position(const Scalar& place, const Index& size, Border border) {
   if (border == Border::zeros) return position_up_to(place + 1, size + 1);
   if (border == Border::repeat) return position_up_to(place, size - 1);
   const bool at_centres = border == Border::mirror_at_centres;
@@ -36,7 +36,7 @@ Taps taps_around(Node& node, ValueId coordinates, int64_t count, const Index& si
                 dtype);
   const ValueId positions = node.map({coordinates, offsets}, [&](const Scalars& x) {
     const Scalar place = count == 1 ? graph::apply(ScalarOp::round, {x[0]}) : floor_of(x[0]) + x[1];
-    return position_within(place, size, border);
+    return bordered_position(place, size, border);
   });
   if (count == 1) return {positions};
   const ValueId distances = node.map({coordinates, offsets}, [](const Scalars& x) {

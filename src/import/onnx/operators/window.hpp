@@ -3,7 +3,7 @@
 #include <optional>
 #include <string_view>
 
-#include "import/onnx/node.hpp"
+#include "import/onnx/operators/operands.hpp"
 
 // The attributes that place a window over [batch, channels, spatial...], for all the operators that have one.
 namespace strop::import::onnx {
@@ -31,11 +31,6 @@ ValueId convolve(Node& node, ValueId input, ValueId filters);
 ValueId add_bias(Node& node, ValueId result, std::optional<ValueId> bias);
 
 /// `front`, and then `back`.
-inline Shape joined(Shape front, const Shape& back) {
-  front.insert(front.end(), back.begin(), back.end());
-  return front;
-}
-
 /// Ends the run if one of these i64 indices is negative, where a lookup would count it from the end.
 void require_not_negative(Node& node, ValueId indices);
 
