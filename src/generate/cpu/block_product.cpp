@@ -68,7 +68,8 @@ class Tile {
         };
         const int64_t pace = stream.pace.is_constant() ? stream.pace.value() : 0;
         if (!stream.pace.is_constant()) {
-          b_.loop(ceil_divide(steps * stream.pace, floats_per_line),
+          fetch(0);  // mostly the only one, and then the loop costs a single branch
+          b_.loop(1, ceil_divide(steps * stream.pace, floats_per_line),
                   [&](const Index& line) { fetch(line * floats_per_line); });
         }
         for (int i = 0; i < steps; ++i) {

@@ -230,12 +230,21 @@ class RangePricing {
     double total = 0;
     for (const Pricing& sample : samples_) {
       blocking.row_blocks = ceil_divide(tiles(sample), tiles_in_block);
-      total += sample(blocking) / least_cycles(sample);
+      total += (sample(blocking) + prefetching_cycles(sample, blocking)) / least_cycles(sample);
     }
     return total / static_cast<double>(samples_.size()) * least_cycles(samples_[0]);
   }
 
  private:
+  // Every block of rows asks for all the weights, from a loop whose length only the run knows.
+  static double prefetching_cycles(const Pricing& at, const Blocking& blocking) {
+    constexpr double cycles_for_a_line = 1.5;
+    if (!at.has_constant_weights) return 0;
+    const double lines =
+        static_cast<double>(at.size.depth) * static_cast<double>(at.size.columns) / floats_per_line;
+    return cycles_for_a_line * lines * static_cast<double>(blocking.row_blocks * at.batches);
+  }
+
   static double least_cycles(const Pricing& at) {
     const double bytes = 4 * static_cast<double>(at.size.depth) * static_cast<double>(at.size.columns);
     const double multiplies = static_cast<double>(at.size.rows) * bytes / at.target.vector_bytes;
