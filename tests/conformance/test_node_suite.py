@@ -32,8 +32,12 @@ TYPES = {
 }
 LEAST_SHARE = 0.95
 
-# The stored answers that contradict the specification.
-CONTRADICTED = set()
+# The stored answers that contradict the specification. docs/operators.md says how.
+CONTRADICTED = {
+    "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",
+    "test_dft_inverse",
+    "test_dft_inverse_opset19",
+}
 
 
 def counts(case):

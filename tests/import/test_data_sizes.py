@@ -208,3 +208,17 @@ def test_a_dimension_of_zero_may_be_given_another_size():
     assert_matches(strop.compile(model, recompile=False), model, {"x": noise(0, 4)})
     compiled = strop.compile(model, shapes={"x": (strop.Range(1, 9), 4)})
     np.testing.assert_array_equal(compiled(noise(3, 4)), noise(3, 4).clip(0))
+
+
+def test_a_bound_beyond_the_machines_memory_is_only_reserved():
+    model = make_model(nodes("y = ConstantOfShape size"), {"size": ints(2, 3)})
+    compiled = strop.compile(
+        model, dims={"y.shape.0": strop.Range(0, 2**19), "y.shape.1": strop.Range(0, 2**19)}
+    )
+    np.testing.assert_array_equal(compiled(ints(2, 3)), np.zeros((2, 3), np.float32), strict=True)
+
+
+def test_a_bound_beyond_any_memory_is_refused_with_the_option_that_lowers_it():
+    model = make_model(nodes("y = ConstantOfShape size"), {"size": ints(2, 3)})
+    with pytest.raises(strop.InputError, match=r"could take \d+ GB.*--dim 'y.shape.0=0..N'"):
+        strop.compile(model, dims={"y.shape.0": strop.Range(0, 2**25), "y.shape.1": strop.Range(0, 2**25)})

@@ -38,8 +38,9 @@ def agree(request, capsys):
         assert max(errors) <= TOLERANCE
 
     yield check
-    with capsys.disabled():
-        print(f"\n{request.node.name}: worst relative error {max(errors, default=np.nan):.1e}")
+    if errors:
+        with capsys.disabled():
+            print(f"\n{request.node.name}: worst relative error {max(errors):.1e}")
 
 
 @pytest.fixture
