@@ -23,9 +23,10 @@ bool is_within(const Index& value, int64_t reach) {
 // Repeated arithmetic can double an expression each time. Past the allowance, the run computes the value.
 bool is_small(const Index& index, int& allowance) {
   return std::ranges::all_of(index.terms(), [&](const Index::Term& term) {
-    return --allowance >= 0 && std::ranges::all_of(term.atom->operands, [&](const Index& operand) {
-      return is_small(operand, allowance);
-    });
+    --allowance;
+    return allowance >= 0 && std::ranges::all_of(term.atom->operands, [&](const Index& operand) {
+             return is_small(operand, allowance);
+           });
   });
 }
 

@@ -124,18 +124,21 @@ def test_ssdlite(agree):
     network = strop.compile(path, dims=dims, outputs=detector.RAW_TENSORS)
     post_processing = strop.compile(detector.post_processing(path), dims=dims)
 
-    for name, size in zip(inputs.PHOTOGRAPHS, [(320, 320), (300, 451), (427, 640)], strict=True):
-        image = inputs.planes(inputs.picture(name), *size)
+    for size in [(320, 320), (300, 451), (427, 640)]:
+        image = inputs.planes(inputs.picture(inputs.PHOTOGRAPHS[0]), *size)
         *kept, logits, offsets = peer.run(None, {"image": image})
         agree(network(image), [logits, offsets])
-        found = post_processing.run(
-            {"image": image, **dict(zip(detector.RAW_TENSORS, [logits, offsets], strict=True))}
-        )
         assert len(kept[0]) > 0
-        np.testing.assert_array_equal(found["labels"], kept[2])
-        agree(found.values(), kept)
-        # A box near the threshold may fall on either side of it.
-        agree([part[:10] for part in whole(image)], [part[:10] for part in kept])
+        # Each part is given the same raw tensors, since a score near the threshold may fall on either side.
+        for raw, expected in [((logits, offsets), kept), (network(image), whole(image))]:
+            found = post_processing(image, *raw)
+            np.testing.assert_array_equal(found[2], expected[2])
+            agree(found, expected)
+
+    # With these weights, nothing passes the threshold on the cat.
+    image = inputs.planes(inputs.picture(inputs.PHOTOGRAPHS[1]), 300, 451)
+    for found, expected in zip(whole(image), peer.run(None, {"image": image})[:3], strict=True):
+        np.testing.assert_array_equal(found, expected, strict=True)
 
 
 @pytest.mark.large

@@ -46,7 +46,9 @@ std::optional<Column> column_of(const Graph& graph, const Node& compaction) {
   const Shape& shape = graph[line->inputs[0]].type.shape;
   size_t axis = shape.size();
   while (axis > 0 && shape[axis - 1] == 1) --axis;
-  if (axis-- == 0 || !reindex->source[axis].is_constant()) return std::nullopt;
+  if (axis == 0) return std::nullopt;
+  --axis;
+  if (!reindex->source[axis].is_constant()) return std::nullopt;
   Column column{{line->inputs[0], axis, reindex->source, line->type.shape[0], test},
                 reindex->source[axis].value()};
   column.search.source[axis] = 0;

@@ -52,7 +52,7 @@ Ratio ratio_of(const Index& over, const Index& under) {
 }
 
 Axis scaled_axis(Node& node, size_t position, double scale) {
-  if (!(scale >= 0x1p-20 && scale <= 0x1p20))
+  if (std::isnan(scale) || scale < 0x1p-20 || scale > 0x1p20)
     refuse(Fault::model, "a scale must be from 2^-20 to 2^20, but is {}", scale);
   int64_t under = 1;
   while (std::fmod(scale * static_cast<double>(under), 1) != 0) under *= 2;
