@@ -12,6 +12,7 @@
 #include "support/random.hpp"
 #include "support/refusal.hpp"
 #include "support/scratch_folder.hpp"
+#include "target/host.hpp"
 
 namespace strop::compile {
 namespace {
@@ -137,12 +138,14 @@ TEST_F(Pipeline, OneFileServesOlderProcessors) {
       ::testing::ThrowsMessage<std::runtime_error>(HasSubstr("--target x86-64")));
 }
 
-TEST_F(Pipeline, NamesTheNodeThatItCannotCompile) {
+TEST_F(Pipeline, NamesTheNodeThatEndsARun) {
   const ValueId x = b.input("x", {DType::i32, {4}});
   b.set_source("ratio");
   b.output("y", b.map({x, x}, [](const Scalars& v) { return v[0] / v[1]; }));
-  EXPECT_THAT(testing::refusal_of(Fault::unsupported, [&] { program(); }),
-              HasSubstr("'ratio': integers are divided"));
+  const artifact::Artifact compiled = compile_graph(graph, {host_core()});
+  const auto run = [&] { testing::execute(compiled, {graph::from_doubles(DType::i32, {4}, {1, 2, 0, 3})}); };
+  EXPECT_THAT(testing::refusal_of(Fault::input, run),
+              HasSubstr("node 'ratio': an integer is divided by zero"));
 }
 
 TEST(Cache, DropsWhatWasUsedLongestAgo) {

@@ -52,12 +52,15 @@ TEST_F(Interpreter, ExtremesKeepNaN) {
 TEST_F(Interpreter, IntegersWrapAndDivideTowardsZero) {
   const auto i8 = [&](const Numbers& values) { return list(values, DType::i8); };
   EXPECT_EQ(compute(ScalarOp::add, {i8({127, -3}), i8({1, 1})}), (Numbers{-128, -2}));
-  EXPECT_EQ(compute(ScalarOp::divide, {i8({-7, 7, -128, 5}), i8({2, -2, -1, 0})}),
-            (Numbers{-3, -3, -128, 0}));
+  EXPECT_EQ(compute(ScalarOp::divide, {i8({-7, 7, -128}), i8({2, -2, -1})}), (Numbers{-3, -3, -128}));
   EXPECT_EQ(compute(ScalarOp::abs, {i8({-7, 7})}), (Numbers{7, 7}));
   EXPECT_EQ(compute(ScalarOp::less, {list({0x1p63, 0}, DType::u64), list({1}, DType::u64)}), (Numbers{0, 1}));
   EXPECT_EQ(compute(ScalarOp::select, {list({1, 0}, DType::boolean), i8({1, 2}), i8({3, 4})}),
             (Numbers{1, 4}));
+}
+
+TEST_F(Interpreter, RefusesToDivideAnIntegerByZero) {
+  EXPECT_THROW(compute(ScalarOp::divide, {list({5}, DType::i8), list({0}, DType::i8)}), Error);
 }
 
 TEST_F(Interpreter, CastsSaturateFloatsAndWrapIntegers) {

@@ -56,7 +56,7 @@ ValueId scalar_input(Node& node, size_t position) { return node.builder().reshap
 // ceil((limit - start) / delta), or anything below 1 where the range is empty.
 Scalar range_length(const Scalars& x, bool has_unit_steps) {
   const DType wide = is_float(x[0].dtype) ? DType::f64 : DType::i64;
-  const Scalar span = cast(x[1], wide) - cast(x[0], wide);
+  Scalar span = cast(x[1], wide) - cast(x[0], wide);
   const Scalar delta = cast(x[2], wide);
   if (wide == DType::f64) return cast(-graph::apply(ScalarOp::floor, {-(span / delta)}), DType::i64);
   if (has_unit_steps) return span;
