@@ -64,20 +64,20 @@ void check_data_sizes(const graph::FusedGraph& fused) {
 graph::FusedGraph optimise(const graph::Graph& imported) {
   graph::Graph graph = imported;
   for (graph::ValueId value = 0; value < graph.nodes.size(); ++value) graph.nodes[value].origin = value;
-  graph = remove_dead_values(graph);
-  graph = widen_half_precision(graph);
+  graph = remove_dead_values(std::move(graph));
+  graph = widen_half_precision(std::move(graph));
   graph = merge_reindexing(graph);
   graph = fold_constants(graph);
-  graph = remove_dead_values(graph);
+  graph = remove_dead_values(std::move(graph));
   release_weights(imported);
   graph = fold_batch_norm(graph);
   release_weights(imported);
   graph = merge_common_values(graph);
-  graph = merge_compactions(graph);
-  graph = remove_dead_values(graph);
+  graph = merge_compactions(std::move(graph));
+  graph = remove_dead_values(std::move(graph));
   graph = recognise_functions(graph);
   graph = recognise_attention(graph);
-  graph = read_half_weights_directly(graph);
+  graph = read_half_weights_directly(std::move(graph));
   graph::FusedGraph fused = fuse(choose_layouts(graph));
   for (graph::ValueId value = 0; value < fused.graph.nodes.size(); ++value) {
     for (const graph::Graph* body : bodies_of(fused.graph[value].operation))

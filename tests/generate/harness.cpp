@@ -103,7 +103,9 @@ void check_case(std::string_view generator, Case& c, Target target) {
   const std::vector<std::vector<size_t>> offers = offers_of(generator, fused, target);
   const size_t rounds = std::ranges::max(offers, {}, &std::vector<size_t>::size).size();
   ASSERT_GT(rounds, 0) << generator << " offers nothing";
-  for (size_t round = 0; round < rounds && !::testing::Test::HasFailure(); ++round) {
+  // Each run under the emulator is a process of its own, so it meets every configuration only in a long run.
+  const bool samples = !host_runs(target.isa) && std::getenv("STROP_TEST_SEEDS") == nullptr;
+  for (size_t round = 0; round < rounds && !::testing::Test::HasFailure(); round += samples ? 5 : 1) {
     const artifact::Artifact artifact =
         compile::compile_fused(fused, {target}, [&](size_t group, const auto& /*all*/) {
           return offers[group].empty() ? 0 : offers[group][round % offers[group].size()];

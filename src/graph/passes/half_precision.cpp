@@ -36,6 +36,20 @@ Scalar rewritten(const Scalar& scalar, const std::vector<Scalar>& operands) {
           Scalar::Apply{form->op, std::move(parts)}};
 }
 
+bool has_halves(const Scalar& scalar) {
+  const auto* apply = std::get_if<Scalar::Apply>(&scalar.form);
+  return is_half(scalar.dtype) ||
+         (apply != nullptr &&
+          std::ranges::any_of(apply->operands, [](const Scalar& part) { return has_halves(part); }));
+}
+
+bool has_halves(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [](const Node& node) {
+    const auto* map = node.as<Map>();
+    return is_half(node.type.dtype) || (map != nullptr && has_halves(map->body));
+  });
+}
+
 class Widening {
  public:
   explicit Widening(const Graph& old) : old_(old) {}
@@ -141,9 +155,12 @@ int64_t packing_allowance(const Graph& graph) {
 
 }  // namespace
 
-Graph widen_half_precision(const Graph& graph) { return Widening(graph).run(); }
+Graph widen_half_precision(Graph graph) {
+  return has_halves(graph) ? Widening(graph).run() : std::move(graph);
+}
 
-Graph read_half_weights_directly(const Graph& graph) {
+Graph read_half_weights_directly(Graph graph) {
+  if (!has_halves(graph)) return graph;
   Rewriter rewriter(graph);
   int64_t allowance = packing_allowance(graph);
   for (ValueId value = 0; value < graph.nodes.size(); ++value) {

@@ -111,7 +111,7 @@ ValueId pick(Rewriter& rewriter, const Passed& passed, int64_t column, const Nod
 
 }  // namespace
 
-Graph merge_compactions(const Graph& graph) {
+Graph merge_compactions(Graph graph) {
   std::vector<Family> families;
   std::map<ValueId, std::pair<size_t, int64_t>> members;  // the family and the column of each compaction
   for (ValueId value = 0; value < graph.nodes.size(); ++value) {

@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "graph/passes/rewriter.hpp"
 #include "graph/passes/simplify.hpp"
 #include "graph/symbols.hpp"
 
@@ -31,13 +30,21 @@ std::vector<bool> live_values(const Graph& graph) {
   return live;
 }
 
-Graph remove_dead_values(const Graph& graph) {
+// In place, since it follows most passes, and copying is most of what a deep graph costs to compile.
+Graph remove_dead_values(Graph graph) {
   const std::vector<bool> live = live_values(graph);
-  Rewriter rewriter(graph);
-  for (ValueId value = 0; value < graph.nodes.size(); ++value) {
-    if (live[value]) rewriter.keep(value);
+  std::vector<ValueId> moved(live.size());
+  ValueId kept = 0;
+  for (ValueId value = 0; value < live.size(); ++value) {
+    if (!live[value]) continue;
+    for (ValueId& input : graph.nodes[value].inputs) input = moved[input];
+    if (kept != value) graph.nodes[kept] = std::move(graph.nodes[value]);
+    moved[value] = kept++;
   }
-  return rewriter.finish();
+  graph.nodes.resize(kept);
+  for (NamedValue& input : graph.inputs) input.value = moved[input.value];
+  for (NamedValue& output : graph.outputs) output.value = moved[output.value];
+  return graph;
 }
 
 }  // namespace strop::graph

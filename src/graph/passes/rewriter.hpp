@@ -11,7 +11,9 @@ namespace strop::graph {
 /// Builds a new graph from an old one, whose values a pass visits in order and keeps, replaces or skips.
 class Rewriter {
  public:
-  explicit Rewriter(const Graph& old) : old_(old), moved_(old.nodes.size()) {}
+  explicit Rewriter(const Graph& old) : old_(old), moved_(old.nodes.size()) {
+    graph_.nodes.reserve(old.nodes.size());
+  }
 
   /// The new graph so far.
   [[nodiscard]] const Graph& graph() const { return graph_; }

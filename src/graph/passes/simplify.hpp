@@ -19,10 +19,10 @@ Graph merge_reindexing(const Graph& graph);
 Graph merge_common_values(const Graph& graph);
 
 /// Compacts the columns of one matrix in one pass over it, where they all have the same test.
-Graph merge_compactions(const Graph& graph);
+Graph merge_compactions(Graph graph);
 
 /// For each value, whether an output needs it or a size that it binds. Inputs and requirements always count.
 std::vector<bool> live_values(const Graph& graph);
-Graph remove_dead_values(const Graph& graph);
+Graph remove_dead_values(Graph graph);
 
 }  // namespace strop::graph

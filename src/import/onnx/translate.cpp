@@ -80,7 +80,7 @@ graph::Graph import_model(const Source& source, const ShapeRequest& request) {
 
   add_outputs(model.graph, Scope::run_model(model, translation, values), translation);
   check_all_bound(*builder.names());
-  return remove_dead_values(translation.graph);
+  return remove_dead_values(std::move(translation.graph));
 }
 
 }  // namespace strop::import::onnx
