@@ -112,7 +112,7 @@ def measure(arguments: argparse.Namespace, scratch: Path) -> Report:
 
     if "scaling" in arguments.only:
         progress("Measuring how compiling scales")
-        report.compilations = measure_scaling(scratch)
+        report.growths = measure_scaling(scratch, rounds)
     return report
 
 

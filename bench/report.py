@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from .answers import THREADS, Answer
 from .dynamic import Comparison
 from .engines import OPTIONAL
-from .scaling import Compilation
+from .scaling import Growth
 from .speed import Speed
 from .startup import Memory, Startup
 from .stats import TOLERANCE, Spread
@@ -27,7 +27,7 @@ class Report:
     memory: list[Memory] = field(default_factory=list)
     runtime_library_bytes: int | None = None
     comparisons: list[Comparison] = field(default_factory=list)
-    compilations: list[Compilation] = field(default_factory=list)
+    growths: list[Growth] = field(default_factory=list)
 
 
 def markdown(report: Report) -> str:
@@ -44,8 +44,8 @@ def markdown(report: Report) -> str:
         blocks.append(f"`libstrop_runtime.so`, stripped, is {report.runtime_library_bytes / 1e3:.0f} kB.")
     if report.comparisons:
         blocks += _comparisons(report.comparisons)
-    if report.compilations:
-        blocks += _compilations(report.compilations)
+    if report.growths:
+        blocks += _growths(report.growths)
     return "\n\n".join(blocks)
 
 
@@ -163,18 +163,17 @@ def _comparisons(comparisons: list[Comparison]) -> Iterator[str]:
     )
 
 
-def _compilations(compilations: list[Compilation]) -> Iterator[str]:
+def _growths(growths: list[Growth]) -> Iterator[str]:
+    def row(growth: Growth) -> list[object]:
+        both = growth.shallow, growth.deep
+        return [
+            growth.family,
+            " and ".join(str(each.layers) for each in both),
+            " and ".join(f"{each.seconds:.2f}" for each in both),
+            _ratio(growth.ratio),
+            " and ".join(f"{each.weight_bytes / 1e6:.0f}" for each in both),
+            " and ".join(f"{each.peak_bytes / 1e6:.0f}" for each in both),
+        ]
+
     yield "## Compiling deeper models"
-    yield _table(
-        ["Model", "Layers", "Weights, MB", "Seconds", "Peak memory, MB"],
-        (
-            [
-                each.family,
-                each.layers,
-                f"{each.weight_bytes / 1e6:.0f}",
-                f"{each.seconds:.2f}",
-                f"{each.peak_bytes / 1e6:.0f}",
-            ]
-            for each in compilations
-        ),
-    )
+    yield _table(["Model", "Layers", "Seconds", "Ratio", "Weights, MB", "Peak memory, MB"], map(row, growths))

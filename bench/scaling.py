@@ -1,5 +1,6 @@
 """How the time and memory of compiling grow with the number of layers."""
 
+import statistics
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,9 +11,9 @@ import onnx
 from onnx import helper, numpy_helper
 
 from .processes import in_new_process, status_bytes
+from .stats import Spread, paired_ratio
 
 FACTOR = 10
-REPEATS = 3
 
 
 class _Stack:
@@ -67,21 +68,34 @@ def _activation(stack: _Stack, x: str) -> str:
     return stack.add("Tanh", stack.add("Add", stack.add("Mul", x, stack.weight(64)), stack.weight(64)))
 
 
+def _reshaping(stack: _Stack, x: str) -> str:
+    folded = stack.add("Reshape", x, stack.constant(np.array([-1, 8, 8])))
+    return stack.add("Relu", stack.add("Reshape", folded, stack.add("Shape", x)))
+
+
 # The layer, the input's shape, and how many layers the smaller model has.
 FAMILIES: dict[str, tuple[Callable[[_Stack, str], str], list[int | str], int]] = {
     "residual blocks": (_residual_block, [1, 128, 28, 28], 20),
     "encoder layers, 1..512 tokens": (_encoder_layer, [1, "tokens", 512], 12),
     "scales and activations": (_activation, [8, 64], 1000),
+    "reshapes, 1..512 tokens": (_reshaping, ["tokens", 64], 1000),
 }
 
 
 @dataclass(frozen=True)
 class Compilation:
-    family: str
     layers: int
     weight_bytes: int
     seconds: float
     peak_bytes: int
+
+
+@dataclass(frozen=True)
+class Growth:
+    family: str
+    shallow: Compilation
+    deep: Compilation
+    ratio: Spread
 
 
 def _write(family: str, layers: int, path: Path) -> int:
@@ -104,13 +118,21 @@ def _compile_here(path: Path, is_ranged: bool) -> tuple[float, int]:
     return time.perf_counter() - start, status_bytes("VmHWM")
 
 
-def measure_scaling(scratch: Path) -> list[Compilation]:
-    """Each is the median of a few compilations, in fresh processes."""
-    path = scratch / "scaling.onnx"
-    compilations = []
-    for family, (_, shape, fewer) in FAMILIES.items():
-        for layers in (fewer, FACTOR * fewer):
-            weight_bytes = in_new_process(_write, family, layers, path)
-            samples = sorted(in_new_process(_compile_here, path, "tokens" in shape) for _ in range(REPEATS))
-            compilations.append(Compilation(family, layers, weight_bytes, *samples[REPEATS // 2]))
-    return compilations
+def _measure_growth(family: str, scratch: Path, rounds: int) -> Growth:
+    _, shape, fewer = FAMILIES[family]
+    paths = {layers: scratch / f"{layers}.onnx" for layers in (fewer, FACTOR * fewer)}
+    weight_bytes = {layers: in_new_process(_write, family, layers, path) for layers, path in paths.items()}
+    seconds: dict[int, list[float]] = {layers: [] for layers in paths}
+    peaks = dict.fromkeys(paths, 0)
+    for _ in range(rounds):
+        for layers, path in paths.items():
+            taken, peak = in_new_process(_compile_here, path, "tokens" in shape)
+            seconds[layers].append(taken)
+            peaks[layers] = max(peaks[layers], peak)
+    shallow, deep = (Compilation(n, weight_bytes[n], statistics.median(seconds[n]), peaks[n]) for n in paths)
+    return Growth(family, shallow, deep, paired_ratio(seconds[deep.layers], seconds[shallow.layers]))
+
+
+def measure_scaling(scratch: Path, rounds: int) -> list[Growth]:
+    """In each round, both depths are compiled in fresh processes."""
+    return [_measure_growth(family, scratch, rounds) for family in FAMILIES]

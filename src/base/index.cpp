@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <limits>
 #include <numeric>
+#include <utility>
 
 #include "base/arithmetic.hpp"
 
@@ -261,17 +262,17 @@ Index Index::apply(Kind kind, const std::vector<Index>& operands) {
   bug("a leaf has no operands");
 }
 
+constinit const std::vector<Term> Index::no_terms;
+
 Index Index::sum(std::vector<Term> terms, int64_t constant) {
   std::ranges::sort(terms, [](const Term& a, const Term& b) { return compare(*a.atom, *b.atom) < 0; });
-  Index result(constant);
-  for (Term& term : terms) {
-    if (!result.terms_.empty() && compare(*result.terms_.back().atom, *term.atom) == 0) {
-      result.terms_.back().coefficient = checked_add(result.terms_.back().coefficient, term.coefficient);
-    } else {
-      result.terms_.push_back(std::move(term));
-    }
+  for (size_t i = 1; i < terms.size(); ++i) {
+    if (compare(*terms[i - 1].atom, *terms[i].atom) != 0) continue;
+    terms[i].coefficient = checked_add(terms[i].coefficient, std::exchange(terms[i - 1].coefficient, 0));
   }
-  std::erase_if(result.terms_, [](const Term& term) { return term.coefficient == 0; });
+  std::erase_if(terms, [](const Term& term) { return term.coefficient == 0; });
+  Index result(constant);
+  if (!terms.empty()) result.terms_ = std::make_shared<const std::vector<Term>>(std::move(terms));
   return result;
 }
 
@@ -283,7 +284,7 @@ int64_t Index::value() const {
 Interval Index::bounds() const {
   Wide low = constant_;
   Wide high = constant_;
-  for (const Term& term : terms_) {
+  for (const Term& term : terms()) {
     Interval part = multiply(term.atom->bounds, {term.coefficient, term.coefficient});
     low += part.min;
     high += part.max;
@@ -292,7 +293,8 @@ Interval Index::bounds() const {
 }
 
 const Atom* Index::as_atom() const {
-  return constant_ == 0 && terms_.size() == 1 && terms_[0].coefficient == 1 ? terms_[0].atom.get() : nullptr;
+  return constant_ == 0 && terms().size() == 1 && terms()[0].coefficient == 1 ? terms()[0].atom.get()
+                                                                              : nullptr;
 }
 
 Index& Index::operator+=(const Index& other) { return *this = *this + other; }

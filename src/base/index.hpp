@@ -44,8 +44,8 @@ class Index {
   static Index sum(std::vector<Term> terms, int64_t constant = 0);
 
   [[nodiscard]] int64_t constant() const { return constant_; }
-  [[nodiscard]] const std::vector<Term>& terms() const { return terms_; }
-  [[nodiscard]] bool is_constant() const { return terms_.empty(); }
+  [[nodiscard]] const std::vector<Term>& terms() const { return terms_ ? *terms_ : no_terms; }
+  [[nodiscard]] bool is_constant() const { return !terms_; }
   /// The value of an index that is known to be constant.
   [[nodiscard]] int64_t value() const;
   [[nodiscard]] Interval bounds() const;
@@ -58,8 +58,11 @@ class Index {
   friend bool operator==(const Index& a, const Index& b);
 
  private:
+  static const std::vector<Term> no_terms;
+
   int64_t constant_;
-  std::vector<Term> terms_;
+  /// Null for a constant. Copies share them, since passes copy far more indices than they make.
+  std::shared_ptr<const std::vector<Term>> terms_;
 };
 
 struct Index::Atom {
