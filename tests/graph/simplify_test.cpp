@@ -40,7 +40,7 @@ void expect_same_results(const Graph& before, const Graph& after, int64_t symbol
 class Pass : public GraphTest {
  protected:
   // Also checks that the graph's meaning is kept.
-  Graph after(Graph (*pass)(const Graph&)) {
+  Graph after(const std::function<Graph(const Graph&)>& pass) {
     Graph result = pass(graph);
     for (const int64_t size : {1, 3}) expect_same_results(graph, result, size);
     return result;
