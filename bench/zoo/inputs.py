@@ -35,7 +35,7 @@ def planes(
 def speech() -> NDArray[np.float32]:
     """Thirty seconds of a conversation: pyannote.audio's sample."""
     with wave.open(str(from_wheel("pyannote.audio==4.2.0", "pyannote/audio/sample/sample.wav"))) as file:
-        return (np.frombuffer(file.readframes(file.getnframes()), "<i2") / 32768).astype(np.float32)
+        return np.asarray(np.frombuffer(file.readframes(file.getnframes()), "<i2") / 32768, np.float32)
 
 
 def tokens(repository: str, count: int) -> NDArray[np.int64]:

@@ -8,7 +8,7 @@ import onnx
 import pytest
 from onnx import helper
 from onnx.reference import ReferenceEvaluator
-from support.onnx_cases import assert_matches, ints, make_model, noise
+from onnx_cases import assert_matches, ints, make_model, noise
 
 import strop
 

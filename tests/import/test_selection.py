@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pytest
 from onnx import helper
-from support.onnx_cases import assert_matches, ints, make_model, noise
+from onnx_cases import assert_matches, ints, make_model, noise
 
 import strop
 
