@@ -7,6 +7,7 @@
 #include <csignal>
 #include <cstdio>
 #include <mutex>
+#include <system_error>
 #include <thread>
 
 #include "base/files.hpp"
@@ -20,6 +21,11 @@ namespace strop::remote {
 namespace {
 
 // Drivers and workers have threads of their own, so nothing is destroyed on the way out.
+[[noreturn]] void end_with(std::string_view error) {
+  static_cast<void>(std::fprintf(stderr, "error: %s\n", visible(error).c_str()));
+  _exit(1);
+}
+
 class StandardLink final : public Link {
  public:
   // Whatever a driver prints would otherwise land among the frames.
@@ -39,7 +45,8 @@ class StandardLink final : public Link {
   void write(std::span<const std::byte> bytes) override {
     while (!bytes.empty()) {
       const ssize_t count = ::write(output_, bytes.data(), std::min(bytes.size(), most_bytes_in_call));
-      if (count < 0 && errno != EINTR) _exit(0);
+      if (count < 0 && (errno == EPIPE || errno == ECONNRESET)) _exit(0);
+      if (count < 0 && errno != EINTR) end_with(std::generic_category().message(errno));
       if (count > 0) bytes = bytes.subspan(static_cast<size_t>(count));
     }
   }
@@ -77,8 +84,7 @@ class StandardLink final : public Link {
     };
     serve({hear, [&link](const Message& message) { link.say(message); }});
   } catch (const std::exception& error) {
-    static_cast<void>(std::fprintf(stderr, "error: %s\n", visible(error.what()).c_str()));
-    _exit(1);
+    end_with(error.what());
   }
 }
 

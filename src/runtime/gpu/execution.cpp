@@ -104,7 +104,8 @@ Execution::Prepared Execution::prepare(const Launch& launch, const SymbolSlots& 
     ready.call = batch_.queue().prepare(launch.kernel, ranges);
     return ready;
   }
-  if (launch.action == Action::host) ready.kernel = cpu::entry_of(program_.kernels[launch.kernel], code);
+  if (launch.action != Action::host) return ready;
+  ready.kernel = cpu::entry_of(program_.kernels[launch.kernel], code);
   for (const Argument& argument : launch.arguments) ready.addresses.push_back(host_side(argument));
   return ready;
 }
@@ -311,15 +312,18 @@ void Execution::check_status(std::span<const Failure> failures) const {
 void Execution::observe(size_t index, const Observer& observer) {
   wait(index);
   const Launch& launch = program_.launches[index];
-  std::vector<void*> addresses = prepared_[index].addresses;
+  std::vector<void*> addresses;
   std::vector<Bytes> copies;
-  if (launch.action == Action::device) {
-    for (const Argument& argument : launch.arguments) {
-      const Bytes& copy = copies.emplace_back(Bytes::allocate(static_cast<size_t>(argument.bytes)));
-      if (argument.bytes > 0)
-        connection_.read(*blocks_[argument.index], argument.offset, {copy.writable(), copy.size()});
-      addresses.push_back(copy.writable());
+  for (const Argument& argument : launch.arguments) {
+    // Not from `prepared_`: a port's block gets its memory only when a run needs it.
+    if (launch.action != Action::device) {
+      addresses.push_back(host_side(argument));
+      continue;
     }
+    const Bytes& copy = copies.emplace_back(Bytes::allocate(static_cast<size_t>(argument.bytes)));
+    if (argument.bytes > 0)
+      connection_.read(*blocks_[argument.index], argument.offset, {copy.writable(), copy.size()});
+    addresses.push_back(copy.writable());
   }
   observer({index, std::exchange(observed_[index].seconds, 0), addresses, symbols()});
 }
