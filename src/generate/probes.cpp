@@ -38,13 +38,14 @@ class ProbeBuilder {
     return b.index_of(b.load(settings_, position, 1), {0, most});
   }
 
-  // The bits of two f16, or of one f32, of either sign and with a size from a half to 1.
+  // The bits of two f16, or of one f32, of either sign. An f16 is from an eighth to 2 in size, and an f32
+  // from a half to 1, with which a chain of multiply-adds stays finite.
   Value noise(const Index& position, bool is_of_halves) {
     const auto word = [&](double number) { return b.literal({DType::u32, 1}, number); };
     Value bits = b.multiply(b.index_value(DType::u32, position + 1), word(2654435761.0));
     bits = b.apply(ScalarOp::bit_xor, {bits, b.shift_left(bits, 13)});
-    bits = b.apply(ScalarOp::bit_and, {bits, word(is_of_halves ? 0x83ff83ff : 0x807fffff)});
-    return b.apply(ScalarOp::bit_or, {bits, word(is_of_halves ? 0x38003800 : 0x3f000000)});
+    bits = b.apply(ScalarOp::bit_and, {bits, word(is_of_halves ? 0x8fff8fff : 0x807fffff)});
+    return b.apply(ScalarOp::bit_or, {bits, word(is_of_halves ? 0x30003000 : 0x3f000000)});
   }
   Value noise(const Index& position, bool is_of_halves, int lanes) {
     std::vector<Value> words;
@@ -151,28 +152,54 @@ Probe outer_products(const Gpu& gpu) {
   return std::move(p).finish(groups * items * 2 * steps * side * gpu_lanes);
 }
 
-// Two warpgroups, each with 64 × 256 sums.
+// Two warpgroups, each with 64 × 256 sums, and a ring of stages. Feeding them takes about a seventh of the
+// card's power, so the operands stream from the second cache: as much as where two groups share their left.
 Probe warpgroup_products(const Gpu& gpu, kernel::Factor factor) {
   constexpr int items = 2 * kernel::warpgroup_size;
   constexpr int64_t rows = 128;
   constexpr int columns = 256;
   constexpr int words = 32;
+  constexpr int stages = 4;
+  constexpr int64_t stage_words = (rows + columns) * words;
+  constexpr int64_t turn_words = int64_t{items} * gpu_lanes;
+  constexpr int64_t streamed = (rows / 2 + columns) * words;
   const bool is_f16 = factor == kernel::Factor::f16;
-  ProbeBuilder p(gpu.units, items, int64_t{gpu.units} * items * gpu_lanes);
+  ProbeBuilder p(gpu.units, items, gpu.units * (turn_words + stages * stage_words));
   kernel::Builder& b = p.b;
-  const Buffer shared = p.shared_noise((rows + columns) * words, is_f16, 1024);
-  kernel::publish_shared(b);
-  b.barrier();
+  const Buffer shared = b.shared(DType::u32, stages * stage_words, 1024);
+  const Index source = gpu.units * turn_words + p.task * (stages * stage_words);
+  const auto place = [&](const Index& stage, int64_t word) {
+    return stage * stage_words + word + p.item * gpu_lanes;
+  };
+  for (int stage = 0; stage < stages; ++stage) {
+    for (int64_t word = 0; word < stage_words; word += turn_words) {
+      const Value bits = p.noise(place(stage, word), is_f16, gpu_lanes);
+      b.store(shared, place(stage, word), bits);
+      if (word < streamed) b.store(p.own(), source + place(stage, word), b.reinterpret(bits, DType::f32));
+    }
+  }
+  kernel::fence_device(b);
   const std::vector<Register> sums = p.zeros(columns / 8, gpu_lanes);
   const Index own_rows = p.item / kernel::warpgroup_size * (rows / 2) * words;
-  b.loop(p.setting(0), [&](const Index& /*round*/) {
+  b.loop(p.setting(0), [&](const Index& round) {
+    kernel::await_copies(b, 1);
+    kernel::publish_shared(b);
+    b.barrier();
+    const Index stage = round % stages * stage_words;
     kernel::begin_tiles(b, sums);
-    for (int word = 0; word < words; word += 8)
-      kernel::multiply_tiles(b, factor, {shared, own_rows + word}, {shared, rows * words + word}, words,
-                             sums);
+    for (int word = 0; word < words; word += 8) {
+      kernel::multiply_tiles(b, factor, {shared, stage + own_rows + word},
+                             {shared, stage + rows * words + word}, words, sums);
+    }
     kernel::commit_tiles(b);
+    for (int64_t word = 0; word < streamed; word += turn_words) {
+      const Index ahead = place((round + 2) % stages, word);
+      kernel::copy_async(b, {shared, ahead}, {p.own(), source + ahead}, 4 * gpu_lanes);
+    }
+    kernel::commit_copies(b);
     kernel::await_tiles(b, 1, sums);
   });
+  kernel::await_copies(b, 0);
   kernel::await_tiles(b, 0, sums);
   p.keep(sums);
   return std::move(p).finish(2 * rows * columns * words * (is_f16 ? 2 : 1) * gpu.units);
@@ -337,9 +364,12 @@ Probe memory_probe(const Target& target, int threads, int64_t most_bytes) {
   return std::move(p).finish(4 * piece * streams * tasks);
 }
 
-Probe empty_probe(const Target& target) {
-  ProbeBuilder p(1, target.gpu ? 1 : 0, 1);
-  p.keep(p.zeros(1, 1));
+Probe launch_probe(const Target& target) {
+  const int64_t tasks = target.gpu ? std::max(target.gpu->units, 1) : 1;
+  const int items = target.gpu ? probe_items(*target.gpu) / 2 : 0;
+  ProbeBuilder p(tasks, items, tasks * std::max(items, 1));
+  const Value word = p.b.load(p.own(), p.worker(), 1);
+  p.b.store(p.own(), p.worker(), p.b.add(word, p.b.literal(word.type, 1)));
   return std::move(p).finish(0);
 }
 

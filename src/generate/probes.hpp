@@ -31,7 +31,7 @@ Probe integer_probe(const Target& target, int threads, kernel::Primitive dot);
 Probe matrix_probe(const Gpu& gpu);
 /// It has as many blocks as fit `most_bytes`.
 Probe memory_probe(const Target& target, int threads, int64_t most_bytes);
-/// It writes one word.
-Probe empty_probe(const Target& target);
+/// The least that a layer does: on each unit, it reads what the launch before it wrote, and writes.
+Probe launch_probe(const Target& target);
 
 }  // namespace strop::generate

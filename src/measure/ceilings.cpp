@@ -55,24 +55,24 @@ class LoadedProbe {
     return remote::make_rig(model_, context_, {&input, 1})->time(pace);
   }
 
-  // The least of the runs that fit `seconds`, by the device's own clock.
-  double least_seconds(ProbeSettings settings, double seconds) {
+  // Of each run, by the device's own clock.
+  std::vector<double> seconds_of_runs(ProbeSettings settings, double seconds) {
     const timing::Round round = time(
         settings, {.seconds = seconds, .detail = is_on_gpu_ ? timing::Detail::stages : timing::Detail::none});
-    if (!is_on_gpu_) return std::ranges::min(round.ms) / 1e3;
-    return std::max(std::ranges::min(round.stages, {}, &runtime::Stages::execute).execute, 1e-9);
+    std::vector<double> times;
+    for (size_t run = 0; run < round.ms.size(); ++run)
+      times.push_back(is_on_gpu_ ? std::max(round.stages[run].execute, 1e-9) : round.ms[run] / 1e3);
+    return times;
   }
 
   // The most rounds a second in `runs` runs' time. It changes the rounds of `settings` until a run is long
   // enough to hide its launch, and short enough that some runs meet no interruption.
-  double best_pace(ProbeSettings& settings, int32_t ProbeSettings::* kind, int runs) {
+  double best_pace(ProbeSettings& settings, int32_t ProbeSettings::* kind, int runs, bool may_repeat = true) {
     const double wanted = is_on_gpu_ ? 2e-3 : 5e-4;
-    // A second round over a part of the memory would find it nearer.
-    const int32_t most =
-        settings.blocks < settings.all_blocks ? 1 : std::max(most_rounds / settings.blocks, 1);
+    const int32_t most = may_repeat ? std::max(most_rounds / settings.blocks, 1) : 1;
     int32_t& rounds = settings.*kind = std::clamp(settings.*kind, 1, most);
     for (bool is_final = false;;) {
-      const double seconds = least_seconds(settings, is_final ? runs * wanted : 0);
+      const double seconds = std::ranges::min(seconds_of_runs(settings, is_final ? runs * wanted : 0));
       const bool is_long_enough = seconds >= wanted / 2 || rounds == most;
       if (is_long_enough && is_final) return rounds / seconds;
       if (!is_long_enough)
@@ -105,11 +105,11 @@ class FlopsMeter {
     return best_;
   }
 
-  // A card's clock takes a while to settle at what its power allows.
+  // A card's clock takes a while to settle at what its power allows, and then swings about that.
   double measure_sustained() {
     probe_.best_pace(settings_, &ProbeSettings::rounds, 1);
-    probe_.time(settings_, {.seconds = 0.25});
-    return measure(30);
+    probe_.time(settings_, {.seconds = 0.2});
+    return probe_.work * settings_.rounds / median_of(probe_.seconds_of_runs(settings_, 0.15));
   }
 
  private:
@@ -151,6 +151,7 @@ std::vector<Bandwidth> measure_memory(const CeilingRequest& request, const Poll&
   constexpr double longest_pass = 0.05;
   // Of a run on a CPU, which should be short enough to escape other load.
   constexpr int32_t most_in_window = 4096;
+  constexpr double beyond_caches = 400e6;
   const bool is_gpu = request.device.gpu.has_value();
   LoadedProbe probe(request,
                     generate::memory_probe(target_of(request), request.threads, most_probed_bytes(request)));
@@ -161,13 +162,16 @@ std::vector<Bandwidth> measure_memory(const CeilingRequest& request, const Poll&
   ProbeSettings updating;
   for (int32_t blocks = is_gpu ? 1 : 16; blocks <= most_blocks; blocks *= 2) {
     const int32_t window = is_gpu ? blocks : std::min(blocks, most_in_window);
+    // A second round would find some of it nearer: a CPU's window, or what a GPU's quicker groups left.
+    const bool may_repeat = window == blocks && probe.work * blocks < beyond_caches;
     // Pages that were never written may all be one.
     probe.time({0, 1, blocks, blocks}, {});
     reading = {reading.rounds / 2, 0, window, blocks};
     updating = {0, updating.updating_rounds / 2, window, blocks};
     Bandwidth& own = rates.emplace_back(Bandwidth{probe.work * blocks});
-    own.updating = 2 * probe.work * window * probe.best_pace(updating, &ProbeSettings::updating_rounds, runs);
-    own.reading = probe.work * window * probe.best_pace(reading, &ProbeSettings::rounds, runs);
+    own.updating = 2 * probe.work * window *
+                   probe.best_pace(updating, &ProbeSettings::updating_rounds, runs, may_repeat);
+    own.reading = probe.work * window * probe.best_pace(reading, &ProbeSettings::rounds, runs, may_repeat);
     between();
     if (own.bytes / own.reading > longest_pass) break;
   }
@@ -199,7 +203,7 @@ void settle_memory(std::vector<Bandwidth>& rates, const CeilingRequest& given) {
 void measure_launches(const CeilingRequest& request, Ceilings& ceilings) {
   constexpr int launches = 64;
   const bool is_gpu = request.device.gpu.has_value();
-  LoadedProbe probe(request, generate::empty_probe(target_of(request)), launches);
+  LoadedProbe probe(request, generate::launch_probe(target_of(request)), launches);
   const timing::Round round = probe.time({}, {.warm_up = is_gpu ? 0.01 : 1e-4,
                                               .seconds = 0.03,
                                               .most_runs = 32,
@@ -217,6 +221,17 @@ void measure_launches(const CeilingRequest& request, Ceilings& ceilings) {
   ceilings.clock_seconds = std::max(ceilings.launch_seconds - median_of(untimed), 0.0);
   ceilings.launch_seconds -= ceilings.clock_seconds;
 }
+
+// A cache's entry. Its key holds the build's id, so the layout is free to change.
+struct StoredCeilings {
+  double flops = 0;
+  double matrix_flops = 0;
+  double integer_flops = 0;
+  double launch_seconds = 0;
+  double clock_seconds = 0;
+  int64_t met_other_load = 0;
+  std::array<std::array<double, 3>, 32> memory{};  // each amount is twice the one before
+};
 
 std::string ceilings_key(const CeilingRequest& request) {
   const runtime::Device& device = request.device;
@@ -281,32 +296,35 @@ Ceilings best_of(Ceilings ceilings, const Ceilings& others, const CeilingRequest
   return ceilings;
 }
 
-// An entry is six numbers, and then three for each amount of memory.
 std::optional<Ceilings> recall_ceilings(const CeilingRequest& request) {
   const std::optional<Bytes> entry = runtime::read_cached(ceilings_key(request));
-  std::vector<double> numbers(entry ? entry->size() / sizeof(double) : 0);
-  if (numbers.size() < 9) return std::nullopt;
-  std::memcpy(numbers.data(), entry->data(), numbers.size() * sizeof(double));
-  Ceilings ceilings{.flops = numbers[0],
-                    .launch_seconds = numbers[2],
-                    .clock_seconds = numbers[3],
-                    .met_other_load = numbers[4] != 0,
+  StoredCeilings stored;
+  if (!entry || entry->size() != sizeof stored) return std::nullopt;
+  std::memcpy(&stored, entry->data(), sizeof stored);
+  Ceilings ceilings{.flops = stored.flops,
+                    .launch_seconds = stored.launch_seconds,
+                    .clock_seconds = stored.clock_seconds,
+                    .met_other_load = stored.met_other_load != 0,
                     .from_cache = true};
-  if (request.has_matrices) ceilings.matrix_flops = numbers[1];
-  if (numbers[5] > 0) ceilings.integer_flops = numbers[5];
-  for (size_t at = 6; at + 3 <= numbers.size(); at += 3)
-    ceilings.memory.push_back({numbers[at], numbers[at + 1], numbers[at + 2]});
+  if (request.has_matrices) ceilings.matrix_flops = stored.matrix_flops;
+  if (stored.integer_flops > 0) ceilings.integer_flops = stored.integer_flops;
+  for (const auto& [bytes, reading, updating] : stored.memory) {
+    if (bytes > 0) ceilings.memory.push_back({bytes, reading, updating});
+  }
   settle_memory(ceilings.memory, request);
   return ceilings;
 }
 
 void remember_ceilings(const CeilingRequest& request, const Ceilings& ceilings) {
-  std::vector numbers{
-      ceilings.flops,         ceilings.matrix_flops.value_or(0),   ceilings.launch_seconds,
-      ceilings.clock_seconds, ceilings.met_other_load ? 1.0 : 0.0, ceilings.integer_flops.value_or(0)};
-  for (const Bandwidth& rates : ceilings.memory)
-    numbers.insert(numbers.end(), {rates.bytes, rates.reading, rates.updating});
-  runtime::write_cached(ceilings_key(request), std::as_bytes(std::span(numbers)));
+  StoredCeilings stored{.flops = ceilings.flops,
+                        .matrix_flops = ceilings.matrix_flops.value_or(0),
+                        .integer_flops = ceilings.integer_flops.value_or(0),
+                        .launch_seconds = ceilings.launch_seconds,
+                        .clock_seconds = ceilings.clock_seconds,
+                        .met_other_load = ceilings.met_other_load};
+  for (size_t size = 0; const Bandwidth& rates : ceilings.memory)
+    stored.memory.at(size++) = {rates.bytes, rates.reading, rates.updating};
+  runtime::write_cached(ceilings_key(request), std::as_bytes(std::span(&stored, 1)));
 }
 
 }  // namespace strop::measure
