@@ -2,8 +2,8 @@
 // median, so that they add up, which each row's own median would not.
 //
 // A GPU reads its clock between launches, which costs time and keeps them from overlapping. The first is
-// measured on empty kernels and taken off. What remains is set against runs that read the clock only around
-// all the launches: a shortfall is the gaps, and an excess is the overlap.
+// measured on the smallest kernels and taken off. What remains is set against runs that read the clock only
+// around all the launches: a shortfall is the gaps, and an excess is the overlap.
 #include "measure/profile.hpp"
 
 #include <algorithm>
@@ -280,15 +280,25 @@ class Profiler {
     return inner;
   }
 
-  // A kernel can overlap others only in the time that it spends above its floor.
+  // Kernels overlap where one ends and the next begins, so each launch takes an equal part, but only of the
+  // time that it spends above its floor.
   void take_off_overlap(double excess) {
-    const auto spare = [](const KernelProfile& kernel) {
-      return kernel.roof ? kernel.slack_ms() : kernel.ms;
+    const auto spare = [](const KernelProfile* kernel) {
+      return 0.9 * (kernel->roof ? kernel->slack_ms() : kernel->ms) / static_cast<double>(kernel->runs);
     };
-    const double all = sum_of(profile_.kernels, spare);
-    profile_.overlap_ms = std::clamp(excess, 0.0, 0.9 * all);
-    if (profile_.overlap_ms == 0) return;
-    for (KernelProfile& kernel : profile_.kernels) kernel.ms -= profile_.overlap_ms * spare(kernel) / all;
+    std::vector<KernelProfile*> kernels;
+    for (KernelProfile& kernel : profile_.kernels) kernels.push_back(&kernel);
+    std::ranges::sort(kernels, {}, spare);
+    double launches = sum_of(profile_.kernels, [](const KernelProfile& kernel) { return kernel.runs; });
+    profile_.overlap_ms = 0;
+    for (KernelProfile* kernel : kernels) {
+      const auto runs = static_cast<double>(kernel->runs);
+      const double part =
+          runs * std::max(std::min((excess - profile_.overlap_ms) / launches, spare(kernel)), 0.0);
+      kernel->ms -= part;
+      profile_.overlap_ms += part;
+      launches -= runs;
+    }
   }
 
   void add_gpu_overheads(const Ceilings& ceilings) {
