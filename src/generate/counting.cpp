@@ -9,9 +9,7 @@
 
 #include "base/overloaded.hpp"
 #include "generate/window.hpp"
-#include "kernel/for_device.hpp"
-#include "kernel/instructions.hpp"
-#include "kernel/walk.hpp"
+#include "kernel/properties.hpp"
 
 namespace strop::generate {
 namespace {
@@ -73,20 +71,6 @@ Shape under_windows(const graph::Node& anchor, Shape input) {
   return input;
 }
 
-bool multiplies_matrices(const kernel::Kernel& kernel) {
-  bool found = false;
-  if (kernel.group_size == 0) return found;
-  for_each_form(kernel.body, Overloaded{[&](const kernel::LoadMatrix&) { found = true; },
-                                        [&](const kernel::Issue& issue) {
-                                          using enum kernel::Instruction;
-                                          found |= issue.instruction == multiply_f16 ||
-                                                   issue.instruction == multiply_tf32 ||
-                                                   issue.instruction == multiply_tiles;
-                                        },
-                                        [](const auto& /*other*/) {}});
-  return found;
-}
-
 // An instruction takes more narrow integers than f32, by which the ceiling is measured.
 Amount by_width(const Amount& operations, DType dtype) {
   if (is_float(dtype) || size_of(dtype) >= 4) return operations;
@@ -96,9 +80,9 @@ Amount by_width(const Amount& operations, DType dtype) {
   return scaled;
 }
 
-class Counter {
+class WorkloadCounter {
  public:
-  Counter(const graph::FusedGraph& fused, const graph::Group& group) : fused_(fused), group_(group) {
+  WorkloadCounter(const graph::FusedGraph& fused, const graph::Group& group) : fused_(fused), group_(group) {
     for (const graph::Group* member = &group; member != nullptr; member = member->inner.get())
       results_.insert(member->result());
     need(group.result(), element_count(fused.graph[group.result()].type.shape));
@@ -110,7 +94,7 @@ class Counter {
 
   [[nodiscard]] Workload finish(const Candidate& candidate, int launch, const Generated& generated) const {
     Workload workload{.results = {fused_.stored_type(group_.result())},
-                      .uses_matrix_units = multiplies_matrices(generated.kernel),
+                      .uses_matrix_units = kernel::multiplies_matrices(generated.kernel),
                       .multiplies_integers = kernel::has_dot_products(generated.kernel)};
     ptrdiff_t before_weights = 0;
     for (const auto& [value, need] : std::views::reverse(needed_)) {
@@ -213,7 +197,7 @@ Amount defined_flops(const Problem& problem) {
 
 Workload count_workload(const graph::FusedGraph& fused, const graph::Group& group, const Candidate& candidate,
                         int launch, const Generated& generated) {
-  return Counter(fused, group).finish(candidate, launch, generated);
+  return WorkloadCounter(fused, group).finish(candidate, launch, generated);
 }
 
 Workload copying_workload(const TensorType& type) {

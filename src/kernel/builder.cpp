@@ -135,8 +135,7 @@ Value Builder::table(const std::vector<float>& numbers) {
 }
 
 DType Builder::index_type(Interval bounds) const {
-  const bool is_narrow = std::in_range<int32_t>(bounds.min) && std::in_range<int32_t>(bounds.max);
-  return is_for_gpu() && is_narrow ? DType::i32 : DType::i64;
+  return is_for_gpu() && fits_i32(bounds) ? DType::i32 : DType::i64;
 }
 
 Index Builder::bind(Value number, Interval bounds) {

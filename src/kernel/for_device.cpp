@@ -4,14 +4,11 @@
 #include "kernel/for_device.hpp"
 
 #include <algorithm>
-#include <limits>
 #include <set>
 #include <type_traits>
 #include <utility>
 
 #include "base/arithmetic.hpp"
-#include "base/overloaded.hpp"
-#include "kernel/instructions.hpp"
 #include "kernel/walk.hpp"
 
 namespace strop::kernel {
@@ -21,40 +18,12 @@ constexpr Type table_half{DType::i32, 1};
 constexpr Type table_word{DType::i64, 1};
 constexpr int half_bits = 32;
 
-bool fits_half(Interval bounds) {
-  return std::in_range<int32_t>(bounds.min) && std::in_range<int32_t>(bounds.max);
-}
-
-bool is_wide(const Index& index) {
-  return !fits_half(index.bounds()) || std::ranges::any_of(index.terms(), [](const Index::Term& term) {
-    return !fits_half(Index::sum({term}).bounds()) || std::ranges::any_of(term.atom->operands, is_wide);
-  });
-}
-
-// A loop is entered once more than it goes round, to find that it has ended.
-double rounds_in(const Block& block) {
-  double rounds = 0;
-  for (const Statement& statement : block) {
-    if (std::holds_alternative<While>(statement.form)) return std::numeric_limits<double>::infinity();
-    if (const auto* when = std::get_if<When>(&statement.form)) rounds += rounds_in(when->body);
-    if (const auto* loop = std::get_if<Loop>(&statement.form)) {
-      const int64_t turns = std::max<int64_t>((loop->end - loop->begin).bounds().max, 0);
-      rounds += (static_cast<double>(turns) + 1) * (1 + rounds_in(loop->body));
-    }
-  }
-  return rounds;
-}
-
 // PoCL gives all items the branch that the first takes, if it lies between a barrier and the end of the
 // condition around that barrier.
 void close_with_barriers(Block& body) {
   for_each_form(body, []<class Form>([[maybe_unused]] Form& form) {
     if constexpr (std::is_same_v<Form, When>) {
-      bool has_barrier = false;
-      for_each_form(form.body, [&]<class Inner>(const Inner& /*inner*/) {
-        has_barrier = has_barrier || std::is_same_v<Inner, Barrier>;
-      });
-      if (has_barrier && !std::holds_alternative<Barrier>(form.body.back().form))
+      if (any_form<Barrier>(form.body) && !std::holds_alternative<Barrier>(form.body.back().form))
         form.body.push_back({Barrier{}});
     }
   });
@@ -137,7 +106,7 @@ class DeviceRewriter {
 
   Index named(const Index& index) {
     if (index.is_constant() || index.as_atom() != nullptr) return index;
-    return bind(define<IndexValue>(fits_half(index.bounds()) ? table_half : table_word, index),
+    return bind(define<IndexValue>(fits_i32(index.bounds()) ? table_half : table_word, index),
                 index.bounds());
   }
 
@@ -178,7 +147,7 @@ class DeviceRewriter {
   Index load_symbol(const Index& symbol) {
     const Index place = place_of(symbol);
     const Value low = load_table(place);
-    if (fits_half(symbol.bounds())) return bind(low, symbol.bounds());
+    if (fits_i32(symbol.bounds())) return bind(low, symbol.bounds());
     const Value high = compute(table_word, ScalarOp::cast, {load_table(place + 1)});
     const Value bits = compute({DType::u32, 1}, ScalarOp::reinterpret, {low});
     const Value upper = compute(table_word, ScalarOp::shift_left, {high, half_shift()});
@@ -265,7 +234,7 @@ class DeviceRewriter {
         replacements_.push_back(group_);
       } else {
         replacements_.push_back(
-            bind(define<IndexValue>(fits_half(bounds) ? table_half : table_word, task), bounds));
+            bind(define<IndexValue>(fits_i32(bounds) ? table_half : table_word, task), bounds));
       }
     }
     for_each_index(body, [&](Index& index) { index = substitute(index, replaced_, replacements_); });
@@ -373,47 +342,6 @@ class DeviceRewriter {
 };
 
 }  // namespace
-
-bool uses_type(const Kernel& kernel, DType dtype) {
-  bool found = false;
-  for_each_form(kernel.body, [&]([[maybe_unused]] const auto& form) {
-    if constexpr (requires { form.result; }) found = found || form.result.type.dtype == dtype;
-  });
-  return found;
-}
-
-bool uses_matrices(const Kernel& kernel) {
-  bool found = false;
-  for_each_form(kernel.body,
-                [&]<class Form>(const Form& /*form*/) { found = found || std::is_same_v<Form, LoadMatrix>; });
-  return found;
-}
-
-bool has_dot_products(const Kernel& kernel) {
-  bool found = false;
-  for_each_form(kernel.body, Overloaded{[&](const Compute& compute) {
-                                          const auto* op = std::get_if<Primitive>(&compute.op);
-                                          found |= op != nullptr && is_dot(*op);
-                                        },
-                                        [](const auto& /*other*/) {}});
-  return found;
-}
-
-bool needs_a_group_for_each_task(const Kernel& kernel) {
-  bool found = kernel.cluster_size > 1;
-  for_each_form(kernel.body,
-                Overloaded{[&](const Issue& s) { found |= s.instruction == Instruction::open_signal; },
-                           [](const auto& /*other*/) {}});
-  return found;
-}
-
-bool uses_wide_integers(const Kernel& kernel) {
-  bool found = uses_type(kernel, DType::i64) || uses_type(kernel, DType::u64);
-  for_each_index(kernel.body, [&](const Index& index) { found = found || is_wide(index); });
-  return found;
-}
-
-double most_rounds(const Kernel& kernel) { return rounds_in(kernel.body); }
 
 DeviceKernel for_device(Kernel kernel, const DeviceLaunch& launch) {
   return DeviceRewriter(std::move(kernel), launch).finish();

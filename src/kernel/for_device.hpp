@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "kernel/ir.hpp"
+#include "kernel/properties.hpp"
 
 // From a GPU kernel as its generator wrote it to one that sees only buffers, its group and its item.
 namespace strop::kernel {
@@ -11,18 +12,6 @@ namespace strop::kernel {
 /// Like `generalise`, but for the tasks too, and with no argument. Gives where in the table each of the
 /// kernel's `symbols`, now placeholders, lies.
 std::vector<int32_t> abstract_symbols(Kernel& kernel);
-
-/// Whether any of the kernel's values has this type.
-bool uses_type(const Kernel& kernel, DType dtype);
-bool uses_matrices(const Kernel& kernel);
-bool has_dot_products(const Kernel& kernel);
-/// Whether a group can do only one of its tasks: it belongs to a cluster, or opens signals.
-bool needs_a_group_for_each_task(const Kernel& kernel);
-/// Whether any of its values or indices could need more than 32 bits.
-bool uses_wide_integers(const Kernel& kernel);
-
-/// The most rounds that one item's loops can take in all, in one task. A `While` makes it infinite.
-double most_rounds(const Kernel& kernel);
 
 /// A number in the code, or else the column that holds it in each instance's row.
 struct Field {

@@ -55,8 +55,7 @@ std::vector<int32_t> generalise(Kernel& kernel) {
   std::vector<int32_t> slots = renamer.slots_in(kernel.symbols);
   slots.push_back(static_cast<int32_t>(kernel.symbols.size()));
 
-  const auto is_argument = [](const BufferDeclaration& buffer) { return buffer.is_argument(); };
-  const int64_t place = std::ranges::count_if(kernel.buffers, is_argument);
+  const int64_t place = std::ranges::count_if(kernel.buffers, &BufferDeclaration::is_argument);
   kernel.slots = Buffer{static_cast<int>(kernel.buffers.size()), DType::i32};
   kernel.buffers.push_back({Memory::input, DType::i32, std::ssize(slots), place});
   kernel.symbols = std::move(renamer.placeholders);

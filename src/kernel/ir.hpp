@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -28,6 +29,10 @@ struct Type {
 /// matrix.
 inline constexpr int matrix_side = 16;
 inline constexpr int matrix_lanes = matrix_side * matrix_side;
+
+inline bool fits_i32(Interval bounds) {
+  return std::in_range<int32_t>(bounds.min) && std::in_range<int32_t>(bounds.max);
+}
 
 struct Value {
   int id = -1;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <type_traits>
+
 #include "kernel/ir.hpp"
 
 namespace strop::kernel {
@@ -15,6 +17,21 @@ void for_each_form(Statements& block, const Visit& visit) {
         },
         statement.form);
   }
+}
+
+/// Whether `holds` for some statement of the form `Wanted`, at any depth.
+template <class Wanted, class Holds>
+bool any_form(const Block& block, const Holds& holds) {
+  bool found = false;
+  for_each_form(block, [&]<class Form>([[maybe_unused]] const Form& form) {
+    if constexpr (std::is_same_v<Form, Wanted>) found = found || holds(form);
+  });
+  return found;
+}
+
+template <class Wanted>
+bool any_form(const Block& block) {
+  return any_form<Wanted>(block, [](const Wanted& /*form*/) { return true; });
 }
 
 /// Calls `visit` with the buffer and the offset of each access.

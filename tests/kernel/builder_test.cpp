@@ -3,6 +3,8 @@
 #include <gtest/gtest.h>
 
 #include "base/error.hpp"
+#include "kernel/instructions.hpp"
+#include "kernel/properties.hpp"
 
 namespace strop::kernel {
 namespace {
@@ -51,6 +53,17 @@ TEST(KernelBuilder, LeavesOutWhatTheBoundsDecide) {
 
   EXPECT_TRUE(visited == (std::vector<Index>{task, 10}));
   EXPECT_TRUE(std::move(b).finish().body.empty());
+}
+
+TEST(KernelProperties, AreFoundInsideLoopsAndConditions) {
+  Builder b({});
+  const Index item = b.items(warp_size);
+  b.loop(4, [&](const Index& i) { b.when(at_most(i, item), [&] { exchange(b, b.literal({}, 1), 1); }); });
+  const Kernel kernel = std::move(b).finish();
+  EXPECT_TRUE(issues(kernel, Instruction::exchange));
+  EXPECT_FALSE(issues(kernel, Instruction::open_signal));
+  EXPECT_FALSE(multiplies_matrices(kernel));
+  EXPECT_FALSE(has_dot_products(kernel));
 }
 
 std::string complaint(const std::function<void(Builder&, Buffer input, Buffer output)>& build) {

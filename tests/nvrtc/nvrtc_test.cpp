@@ -22,6 +22,7 @@
 #include "graph/elements.hpp"
 #include "kernel/for_device.hpp"
 #include "kernel/instructions.hpp"
+#include "kernel/properties.hpp"
 #include "kernel/walk.hpp"
 #include "support/random.hpp"
 

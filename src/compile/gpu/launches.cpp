@@ -341,14 +341,7 @@ int64_t rounds_needed(const Planner& planned, const GpuLimits& limits) {
   return rounds <= INT32_MAX ? static_cast<int64_t>(rounds) : 0;
 }
 
-bool has_exchanges(const kernel::Kernel& kernel) {
-  bool found = false;
-  for_each_form(kernel.body, Overloaded{[&](const kernel::Issue& s) {
-                                          found = found || s.instruction == kernel::Instruction::exchange;
-                                        },
-                                        [](const auto& /*other*/) {}});
-  return found;
-}
+bool has_exchanges(const kernel::Kernel& kernel) { return issues(kernel, kernel::Instruction::exchange); }
 
 GpuLimits needs_of(const Planner& planned, const Gpu& gpu) {
   const GpuLimits& limits = gpu.limits;
