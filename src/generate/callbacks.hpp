@@ -1,12 +1,12 @@
 #pragma once
 
-#include <algorithm>
 #include <functional>
 #include <memory>
 #include <optional>
 #include <span>
 #include <vector>
 
+#include "generate/planning.hpp"
 #include "graph/passes/layout.hpp"
 #include "kernel/builder.hpp"
 
@@ -20,9 +20,6 @@ using kernel::Value;
 /// The lane of a vector of `lanes`. An access is a vector along whichever coordinate this is added to. It is
 /// contiguous, a broadcast or a gather according to how its address then depends on the lane.
 Index lane(int lanes);
-
-/// The size that a generator plans for: a dynamic one is planned at its upper bound.
-inline int64_t planned(const Index& size) { return std::max<int64_t>(size.bounds().max, 1); }
 
 /// `unflatten`, with bounds that the simplifier can see through a symbolic shape.
 Coordinates point_at(const Index& position, const Shape& shape);

@@ -40,8 +40,7 @@ Blocking blocking_for(const Problem& problem, const Index& columns) {
       queries.is_constant() ? ceil_divide(planned(queries), tiles) : std::min(tallest_tile, planned(queries));
   const int64_t fitting = (problem.target.vector_registers - 2) / (tallest_tile + 1);
   const int64_t vectors = ceil_divide(planned(columns), int64_t{problem.lanes()});
-  return {.tile = {static_cast<int>(height),
-                   static_cast<int>(ceil_divide(vectors, ceil_divide(vectors, fitting)))},
+  return {.tile = {static_cast<int>(height), static_cast<int>(evened(vectors, fitting))},
           .row_blocks = ceil_divide(tiles, tiles_of_queries(problem, tiles)),
           .fills_blocks = true};
 }

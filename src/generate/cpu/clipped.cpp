@@ -106,9 +106,7 @@ void build_clipped(Builder& b, const Problem& problem, const Callbacks& io, cons
     };
     const Index rows = element_count(box);
     Blocking blocking{plan.tile, 1, 1, LoopOrder::rows_outermost, true};
-    if (rows.is_constant())
-      blocking.tile.rows =
-          static_cast<int>(ceil_divide(planned(rows), ceil_divide(planned(rows), int64_t{plan.tile.rows})));
+    if (rows.is_constant()) blocking.tile.rows = static_cast<int>(evened(planned(rows), plan.tile.rows));
     const RowTiling tiling(rows, blocking);
     b.loop(channels / plan.slab, [&](const Index& slab) {
       const auto offset = [&](const Index& row) {
@@ -198,9 +196,7 @@ double clipped_cycles(const Problem& problem, const ClippedPlan& plan, ProductSi
   // As in the contraction, each task's images wait for the weights anew.
   cycles = with_weights_streamed(target, cycles, weight_bytes);
   const int64_t fewest_shares = std::max<int64_t>(shape[0].bounds().min / plan.images, 1);
-  cycles *= static_cast<double>(fewest_shares);
-  cycles += division_cycles(cycles, fewest_shares * blocks * ceil_divide(lines, plan.lines));
-  return cycles * static_cast<double>(shares) / static_cast<double>(fewest_shares);
+  return batch_cycles(cycles, blocks * ceil_divide(lines, plan.lines), fewest_shares, shares);
 }
 
 }  // namespace
@@ -225,7 +221,7 @@ std::vector<Candidate> clipped_convolution(const Problem& problem) {
   // Enough for the weights to be well used.
   constexpr int64_t pixels_enough = 128;
   const int64_t batch = planned(problem.type.shape[0]);
-  const int64_t images = ceil_divide(batch, ceil_divide(batch, ceil_divide(pixels_enough, pixels)));
+  const int64_t images = evened(batch, ceil_divide(pixels_enough, pixels));
   const ProductSize size{
       images * std::ranges::max(whole), problem.type.shape[1].value(), slab, false, 1, channels};
 
@@ -244,9 +240,8 @@ std::vector<Candidate> clipped_convolution(const Problem& problem) {
       }
     }
   }
-  std::ranges::stable_sort(best, {}, &ClippedPlan::cycles);
   constexpr size_t most_offers = 4;
-  best.resize(std::min(best.size(), most_offers));
+  keep_cheapest(best, most_offers);
   std::vector<Candidate> offers;
   for (const ClippedPlan& plan : best) {
     offers.push_back({"clipped",

@@ -117,7 +117,7 @@ class Contraction {
     const graph::Window& window = std::get<graph::Convolution>(problem_.operation).window;
     const Shape pixels = spatial_part(problem_.type.shape);
     const Index line = element_count(Shape(pixels.begin() + 1, pixels.end()));
-    const int64_t shortest_line = std::max<int64_t>(line.bounds().min, 1);
+    const int64_t shortest_line = least_planned(line);
     // Short lines come with small blocks: a block has its share of the lines, and at most two tiles more.
     const int64_t shared_lines = ceil_divide(planned(pixels[0]), blocking_.row_blocks) +
                                  ceil_divide(int64_t{2} * blocking_.tile.rows, shortest_line);

@@ -79,10 +79,7 @@ struct ProductLoad {
 
 struct Pricing {
   Pricing(const Problem& problem, const Index& batch)
-      : target(problem.target),
-        own(problem),
-        batches(planned(batch)),
-        fewest_batches(std::max<int64_t>(batch.bounds().min, 1)) {
+      : target(problem.target), own(problem), batches(planned(batch)), fewest_batches(least_planned(batch)) {
     if (problem.inner) inner.emplace(*problem.inner);
   }
 
@@ -95,16 +92,14 @@ struct Pricing {
       const double block_bytes = own.left_bytes / static_cast<double>(blocking.row_blocks);
       cycles += traffic_cycles(target, 2 * own.left_bytes, block_bytes + inner->right_bytes);
     }
-    cycles *= static_cast<double>(fewest_batches);
-    cycles += division_cycles(cycles, fewest_batches * blocking.row_blocks * blocking.column_blocks);
-    return cycles * static_cast<double>(batches) / static_cast<double>(fewest_batches);
+    return batch_cycles(cycles, blocking.row_blocks * blocking.column_blocks, fewest_batches, batches);
   }
 
   const Target& target;
   ProductLoad own;
   std::optional<ProductLoad> inner;
   int64_t batches;
-  int64_t fewest_batches;  // the threads must have work at the smallest size too
+  int64_t fewest_batches;
 };
 
 // A short sequence is as likely as a long one. So the price of a blocking is the mean over sizes from the

@@ -24,8 +24,7 @@ void offer_as(std::vector<Candidate>& offers, std::vector<Candidate> (*generator
               const Problem& simpler, const Rewiring& rewire, std::string_view how) {
   constexpr size_t most_offers = 4;
   std::vector<Candidate> own = generator(simpler);
-  std::ranges::stable_sort(own, {}, &Candidate::cycles);
-  own.resize(std::min(own.size(), most_offers));
+  keep_cheapest(own, most_offers);
   for (Candidate& offer : own) {
     offer.configuration = format("{}, {}, {}", how, offer.generator, offer.configuration);
     offer.generator = "dilated";

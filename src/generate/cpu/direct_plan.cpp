@@ -38,7 +38,7 @@ class DirectPricing {
       : target_(problem.target),
         convolution_(std::get<graph::Convolution>(problem.operation)),
         images_(planned(problem.type.shape[0])),
-        fewest_images_(std::max<int64_t>(problem.type.shape[0].bounds().min, 1)),
+        fewest_images_(least_planned(problem.type.shape[0])),
         taps_(element_count(taps_of(convolution_.window)).value()),
         input_bytes_(static_cast<double>(largest_byte_count(problem.operands[0].type)) /
                      static_cast<double>(images_)) {
@@ -144,9 +144,7 @@ class DirectPricing {
     // Each task fetches the next one's weights, so the first one's are waited for.
     cycles = with_weights_streamed(target_, cycles, weight_bytes) +
              own_weights / target_.memory_bytes_per_cycle / 2;
-    cycles *= static_cast<double>(fewest_images_);
-    cycles += division_cycles(cycles, fewest_images_ * tasks);
-    return cycles * static_cast<double>(images_) / static_cast<double>(fewest_images_);
+    return batch_cycles(cycles, tasks, fewest_images_, images_);
   }
 
   const Target& target_;
@@ -236,8 +234,7 @@ std::vector<DirectPlan> direct_plans(const Problem& problem) {
       }
     }
   }
-  std::ranges::stable_sort(plans, {}, &DirectPlan::cycles);
-  plans.resize(std::min(plans.size(), direct_plans_offered));
+  keep_cheapest(plans, direct_plans_offered);
   return plans;
 }
 

@@ -43,6 +43,12 @@ double division_cycles(double cycles, int64_t tasks) {
   return (tasks > 1 ? cycles_to_share : 0) + count * cycles_to_start_a_task + wait * cycles / count;
 }
 
+double batch_cycles(double cycles, int64_t tasks, int64_t fewest, int64_t most) {
+  cycles *= static_cast<double>(fewest);
+  cycles += division_cycles(cycles, fewest * tasks);
+  return cycles * static_cast<double>(most) / static_cast<double>(fewest);
+}
+
 void for_pieces(Builder& b, const Index& extent, int size, const Range& pieces, const PieceBody& body) {
   const Index whole = extent / size;
   const Index rest = extent % size;

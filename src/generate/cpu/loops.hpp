@@ -33,6 +33,10 @@ int64_t task_count(double cycles, int64_t limit);
 /// What dividing `cycles` of work into `tasks` costs: handing them out, and waiting for the last.
 double division_cycles(double cycles, int64_t tasks);
 
+/// With that cost, for a batch of from `fewest` to `most` items that each have these `cycles` and `tasks`.
+/// The threads must have work at the smallest size too, so the division is priced there.
+double batch_cycles(double cycles, int64_t tasks, int64_t fewest, int64_t most);
+
 using PieceBody = std::function<void(const Index& start, int size)>;
 
 /// Covers [0, extent) with pieces of `size` and a smaller last one; with pieces of 1 at the end where the

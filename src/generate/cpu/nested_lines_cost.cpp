@@ -16,7 +16,7 @@ namespace {
 constexpr size_t line_tilings_offered = 8;
 constexpr size_t expansion_tiles_priced = 6;
 
-double usual(const Index& size) { return static_cast<double>(planned(size)); }
+double as_planned(const Index& size) { return static_cast<double>(planned(size)); }
 
 // The product that one line of a convolution is.
 ProductSize line_of(const Problem& convolution) {
@@ -27,7 +27,7 @@ ProductSize line_of(const Problem& convolution) {
   return size;
 }
 
-double weight_bytes(const ProductSize& size) { return 4 * usual(size.depth) * usual(size.columns); }
+double weight_bytes(const ProductSize& size) { return 4 * as_planned(size.depth) * as_planned(size.columns); }
 
 class LinePricing {
  public:
@@ -37,10 +37,10 @@ class LinePricing {
         down_(channelwise_window(*stages.window)->front()),
         input_(stages.window->operands[0].type.shape),
         output_(stages.window->type.shape),
-        output_line_(4 * usual(output_[1]) * usual(output_[3])) {
+        output_line_(4 * as_planned(output_[1]) * as_planned(output_[3])) {
     if (stages.expansion != nullptr) {
       expansion_ = line_of(*stages.expansion);
-      left_bytes_ = ProductForm(*stages.expansion).left_bytes() / usual(output_[0]);
+      left_bytes_ = ProductForm(*stages.expansion).left_bytes() / as_planned(output_[0]);
       is_staged_ = ProductForm(*stages.expansion).access() != LeftAccess::in_place;
       weights_ += weight_bytes(expansion_);
     }
@@ -73,7 +73,7 @@ class LinePricing {
       tiling.expansion = tile;
       tiling.cuts = 1;
       for (tiling.band_lines = 1; tiling.band_lines < lines; ++tiling.band_lines) {
-        const bool is_even = tiling.band_lines == ceil_divide(lines, ceil_divide(lines, tiling.band_lines));
+        const bool is_even = tiling.band_lines == evened(lines, tiling.band_lines);
         if (is_even && tiling.band_lines <= most_band_lines) all.push_back(tiling);
       }
       const int64_t most_cuts = stages_.projection != nullptr ? 1 : slices(tiling);
@@ -86,34 +86,32 @@ class LinePricing {
 
   [[nodiscard]] double cycles(const LineTiling& tiling) const {
     const int64_t bands = ceil_divide(planned(output_[2]), tiling.band_lines);
-    const double images = usual(output_[0]);
-    const double band_bytes = output_line_ * usual(tiling.band_lines) / usual(tiling.cuts);
+    const double images = as_planned(output_[0]);
+    const double band_bytes = output_line_ * as_planned(tiling.band_lines) / as_planned(tiling.cuts);
     double total = window_cycles(*stages_.window, tiling.window) / images;
-    double task_bytes = weights_ / usual(tiling.cuts) + band_bytes;
+    double task_bytes = weights_ / as_planned(tiling.cuts) + band_bytes;
     total += stages_.expansion != nullptr ? expanding_cycles(tiling, bands, task_bytes)
                                           : window_reading_cycles(*stages_.window) / images;
     if (stages_.total != nullptr) {
       constexpr double cycles_to_end_a_line = 10;
-      total += usual(output_[2]) * output_line_ / target_.vector_bytes *
-               (1 + cycles_to_end_a_line / usual(output_[3]));
+      total += as_planned(output_[2]) * output_line_ / target_.vector_bytes *
+               (1 + cycles_to_end_a_line / as_planned(output_[3]));
     }
     if (stages_.projection != nullptr) {
-      total += usual(output_[2]) * projecting_cycles(tiling.projection);
-      const double all_lines = weight_bytes(projection_) * (usual(output_[2]) - usual(bands));
+      total += as_planned(output_[2]) * projecting_cycles(tiling.projection);
+      const double all_lines = weight_bytes(projection_) * (as_planned(output_[2]) - as_planned(bands));
       total += traffic_cycles(target_, all_lines, weight_bytes(projection_) + output_line_);
     }
     // A slice at a time, the band is written in short pieces.
     if (stages_.expansion != nullptr || tiling.cuts > 1)
-      total += traffic_cycles(target_, 2 * output_line_ * usual(output_[2]), band_bytes * usual(tiling.cuts));
-    total += traffic_cycles(target_, weights_ * usual(bands - 1), task_bytes);
+      total += traffic_cycles(target_, 2 * output_line_ * as_planned(output_[2]),
+                              band_bytes * as_planned(tiling.cuts));
+    total += traffic_cycles(target_, weights_ * as_planned(bands - 1), task_bytes);
 
     // The first band waits for the weights, and does so on each thread.
-    const double first_band = total / usual(bands);
+    const double first_band = total / as_planned(bands);
     total += (bands > 1 ? 1.5 : 1) * (with_weights_streamed(target_, first_band, weights_) - first_band);
-    const int64_t fewest_images = std::max<int64_t>(output_[0].bounds().min, 1);
-    total *= usual(fewest_images);
-    total += division_cycles(total, fewest_images * bands * tiling.cuts);
-    return total * images / usual(fewest_images);
+    return batch_cycles(total, bands * tiling.cuts, least_planned(output_[0]), planned(output_[0]));
   }
 
  private:
@@ -129,30 +127,31 @@ class LinePricing {
 
   // Adds what the expansion keeps in the cache to `task_bytes`.
   double expanding_cycles(const LineTiling& tiling, int64_t bands, double& task_bytes) const {
-    const double lines = usual(input_[2]);
-    const double count = usual(slices(tiling));
-    const double span = usual(reach(down_, 1));
-    const double shared_lines = std::max(span - usual(down_.stride), 0.0);
-    const double line_bytes = 4 * usual(input_[1]) * usual(input_[3]);
+    const double lines = as_planned(input_[2]);
+    const double count = as_planned(slices(tiling));
+    const double span = as_planned(reach(down_, 1));
+    const double shared_lines = std::max(span - as_planned(down_.stride), 0.0);
+    const double line_bytes = 4 * as_planned(input_[1]) * as_planned(input_[3]);
     const double panel = weight_bytes(expansion_) / count;
-    task_bytes += left_bytes_ / usual(bands) + span * line_bytes / (bands > 1 ? 1 : count);
+    task_bytes += left_bytes_ / as_planned(bands) + span * line_bytes / (bands > 1 ? 1 : count);
 
     // A band that a thread starts with, or steals, expands its first lines again.
     constexpr int64_t usual_restarts = 2;
-    const double again = usual(std::min(bands - 1, usual_restarts)) * shared_lines;
+    const double again = as_planned(std::min(bands - 1, usual_restarts)) * shared_lines;
     double total =
         (lines + again) * multiplying_cycles(target_, expansion_, {tiling.expansion, 1, slices(tiling)});
     const double slice_bytes = span * line_bytes / count + panel + left_bytes_ / lines;
     total += traffic_cycles(target_, lines * (3 * line_bytes + weight_bytes(expansion_)), slice_bytes);
-    total +=
-        traffic_cycles(target_, (count - 1) * left_bytes_ + usual(bands) * span * line_bytes, task_bytes);
+    total += traffic_cycles(target_, (count - 1) * left_bytes_ + as_planned(bands) * span * line_bytes,
+                            task_bytes);
 
     // Threads that split the channels each need all of the input, which other cores have written.
     const double sharers = tiling.cuts > 1 ? 2 : 1;
     total += (sharers - 1) * left_bytes_ / target_.l3_bytes_per_cycle / 2;
     if (!is_staged_) return total;
     const graph::WindowAxis& first = std::get<graph::Convolution>(stages_.expansion->operation).window[0];
-    const double halo = usual(bands) * usual(reach(first, 1) - first.stride) / usual(first.stride) / lines;
+    const double halo =
+        as_planned(bands) * as_planned(reach(first, 1) - first.stride) / as_planned(first.stride) / lines;
     return total + cycles_to_copy_a_vector * sharers * left_bytes_ * (1 + halo) / target_.vector_bytes;
   }
 
@@ -195,8 +194,7 @@ std::vector<Candidate> nested_lines(const Problem& problem) {
          [tiling](Builder& b, const Problem& p, const Callbacks& io) { build_lines(b, p, io, tiling); }, 1,
          stages->total != nullptr ? 2 : 1});
   }
-  std::ranges::stable_sort(offers, {}, &Candidate::cycles);
-  offers.resize(std::min(offers.size(), line_tilings_offered));
+  keep_cheapest(offers, line_tilings_offered);
   return offers;
 }
 

@@ -30,8 +30,7 @@ bool is_evenly_spaced(const ProductSize& size, int rows) {
 }
 
 bool fits(const Target& target, const ProductSize& size, TileShape tile) {
-  const bool is_least_height =
-      ceil_divide(size.rows, ceil_divide(size.rows, int64_t{tile.rows})) == tile.rows;
+  const bool is_least_height = evened(size.rows, tile.rows) == tile.rows;
   return fits_registers(target, tile, size.is_depth_contiguous, size.dot) &&
          int64_t{tile.vectors - 1} * target.vector_bytes < 4 * size.columns &&
          (size.rows_are_known ? is_least_height : tile.rows <= size.rows) &&
@@ -193,8 +192,7 @@ std::vector<Priced> cheapest_of_each_kind(const std::vector<Blocking>& blockings
   std::vector<Priced> ranked;
   ranked.reserve(cheapest.size());
   for (const auto& [kind, priced] : cheapest) ranked.push_back(priced);
-  std::ranges::stable_sort(ranked, {}, &Priced::cycles);
-  ranked.resize(std::min(count, ranked.size()));
+  keep_cheapest(ranked, count);
   return ranked;
 }
 

@@ -66,7 +66,7 @@ RecurrencePlan plan_recurrence(const Target& target, const RecurrenceForm& form)
   // Up to this, sharing a round between threads gains no more than their meeting costs.
   constexpr int64_t most_unshared_bytes = 256 << 10;
   const int64_t most_rows = planned(form.rows);
-  const int64_t fewest_rows = std::max<int64_t>(form.rows.bounds().min, 1);
+  const int64_t fewest_rows = least_planned(form.rows);
   const int lanes = target.vector_bytes / 4;
   const auto vectors = static_cast<int>(ceil_divide(form.units, int64_t{lanes}));
 
@@ -77,8 +77,7 @@ RecurrencePlan plan_recurrence(const Target& target, const RecurrenceForm& form)
   const int finest = plan.is_one_launch ? vectors : std::max(floats_per_line / lanes, 1);
   for (plan.block = finest; plan.block <= (plan.is_one_launch ? 1 : 8) * finest; plan.block += finest) {
     for (int rows = 1; rows <= std::min<int64_t>(most_rows, 14); ++rows) {
-      if (form.rows.is_constant() && ceil_divide(most_rows, ceil_divide(most_rows, int64_t{rows})) != rows)
-        continue;
+      if (form.rows.is_constant() && evened(most_rows, rows) != rows) continue;
       for (plan.tile = {rows, 1}; plan.tile.vectors <= 8 && fits_registers(target, plan.tile, true);
            ++plan.tile.vectors) {
         // Both ends of a range count alike.

@@ -120,8 +120,7 @@ void stage_rows(Builder& b, const WarpTiling& tiling, const HeadRows& rows, cons
   };
   const auto in_batches = [&](int64_t longest) {
     const int64_t turns = ceil_divide(rows.height * vectors, tiling.group_size());
-    return Turns{item, tiling.group_size(), rows.height * vectors,
-                 static_cast<int>(ceil_divide(turns, ceil_divide(turns, longest)))};
+    return Turns{item, tiling.group_size(), rows.height * vectors, static_cast<int>(evened(turns, longest))};
   };
 
   Coordinates any = graph::axis_variables(shape);

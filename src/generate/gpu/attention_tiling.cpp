@@ -56,7 +56,7 @@ class TilingSearch {
     const int64_t wanted = ceil_divide(columns_, int64_t{members} * tiling.lanes);
     const int64_t totals = std::min<int64_t>(most_totals, gpu_.registers_per_item / 4);
     const int64_t fitting = std::clamp<int64_t>(totals / tiling.queries / tiling.lanes, 1, 4);
-    tiling.vectors = static_cast<int>(ceil_divide(wanted, ceil_divide(wanted, fitting)));
+    tiling.vectors = static_cast<int>(evened(wanted, fitting));
 
     for (tiling.keys = 1; tiling.keys <= 4; ++tiling.keys) {
       constexpr int64_t most_temporary_bytes = 32 << 20;

@@ -20,7 +20,7 @@ Candidate nothing_to_do(std::string generator) {
 
 int64_t likely_size(const Index& size) {
   constexpr double exponent = 0.75;
-  const auto least = static_cast<double>(std::max<int64_t>(size.bounds().min, 1));
+  const auto least = static_cast<double>(least_planned(size));
   return std::llround(least * std::pow(static_cast<double>(planned(size)) / least, exponent));
 }
 

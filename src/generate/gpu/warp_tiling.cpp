@@ -82,8 +82,7 @@ std::vector<WarpTiling> warp_tilings(const Problem& problem) {
   const int64_t columns = planned(sizes.columns);
   const int64_t keys = planned(sizes.keys);
   WarpTiling t{gpu.precision == Precision::f16 ? kernel::Factor::f16 : kernel::Factor::tf32,
-               round_up(planned(sizes.depth), 16),
-               round_up(ceil_divide(columns, ceil_divide(columns, widest_block)), 16)};
+               round_up(planned(sizes.depth), 16), round_up(evened(columns, widest_block), 16)};
 
   std::vector<WarpTiling> all;
   const auto consider = [&] {

@@ -37,7 +37,7 @@ std::vector<Patching::Side> sides_along(const NestedWindow::Axis& axis, bool is_
     if (most > 16 && !is_only_axis) break;
     int64_t patch = most;
     if (axis.result.is_constant()) {
-      patch = ceil_divide(results, ceil_divide(results, most));
+      patch = evened(results, most);
     } else if (most > std::max<int64_t>(results, 4) || !std::has_single_bit(static_cast<unsigned>(most))) {
       continue;
     }
