@@ -71,6 +71,20 @@ Coordinates point_at(const Index& position, const Shape& shape) {
   return point;
 }
 
+Coordinates spread_over_tasks(Builder& b, const Shape& grid) {
+  return point_at(b.tasks(element_count(grid)), grid);
+}
+
+Shape extents_along(const Shape& shape, std::span<const size_t> axes) {
+  Shape extents;
+  for (const size_t axis : axes) extents.push_back(shape[axis]);
+  return extents;
+}
+
+void set_along(Coordinates& at, std::span<const size_t> axes, const Coordinates& point) {
+  for (size_t i = 0; i < axes.size(); ++i) at[axes[i]] = point[i];
+}
+
 Index Operand::offset_at(const Coordinates& at) const {
   if (!stored) bug("a computed operand is asked where it lies");
   return graph::map_through({stored->offset}, type.shape, at)[0];

@@ -24,6 +24,13 @@ Index lane(int lanes);
 /// `unflatten`, with bounds that the simplifier can see through a symbolic shape.
 Coordinates point_at(const Index& position, const Shape& shape);
 
+/// Makes one task for each point of `grid`, the last axis fastest, and gives this task's point.
+Coordinates spread_over_tasks(Builder& b, const Shape& grid);
+
+Shape extents_along(const Shape& shape, std::span<const size_t> axes);
+/// Gives those axes of `at` the coordinates of `point`, in turn.
+void set_along(Coordinates& at, std::span<const size_t> axes, const Coordinates& point);
+
 void loop_nest(Builder& b, const Shape& shape, const std::function<void(const Coordinates&)>& body);
 
 /// Elements at `offset + Σ coordinate × stride` of one buffer.

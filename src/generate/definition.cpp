@@ -7,11 +7,7 @@ namespace strop::generate {
 
 Shape domain_of(const Problem& problem) {
   const Shape& first = problem.operands[0].type.shape;
-  if (const auto* reduce = problem.as<graph::Reduce>()) {
-    Shape domain;
-    for (size_t axis : reduce->axes) domain.push_back(first[axis]);
-    return domain;
-  }
+  if (const auto* reduce = problem.as<graph::Reduce>()) return extents_along(first, reduce->axes);
   if (const auto* pool = problem.as<graph::WindowReduce>()) return taps_of(pool->window);
   if (problem.as<graph::MatMul>() != nullptr) return {first.back()};
   if (problem.as<graph::Convolution>() == nullptr) return {};
@@ -41,7 +37,7 @@ Value element_by_definition(Builder& b, const Problem& problem, const Callbacks&
       [&](const graph::Reduce& reduce) {
         return combine(reduce.reduction, dtype, [&](const Coordinates& point) {
           Coordinates from = at;
-          for (size_t i = 0; i < point.size(); ++i) from[reduce.axes[i]] = point[i];
+          set_along(from, reduce.axes, point);
           return first.load(from, lanes);
         });
       },

@@ -144,15 +144,13 @@ class Contraction {
   // `sharing` consecutive tasks use the same panels.
   RightPanels stage_right(const Range& panels, const Index& sharing) {
     const std::vector<size_t>& axes = form_.right_depth_axes();
-    RightMatrix matrix{{},
-                       form_.columns(),
+    RightMatrix matrix{extents_along(right_.type.shape, axes), form_.columns(),
                        problem_.as<graph::MatMul>() != nullptr && lies_by_columns(right_),
                        [&](const Coordinates& k, const Index& column, int lanes) {
                          Coordinates at = form_.right_at(batch_, column);
-                         for (size_t i = 0; i < axes.size(); ++i) at[axes[i]] = k[i];
+                         set_along(at, axes, k);
                          return b_.cast(right_.load(at, lanes), form_.integers() ? DType::i32 : DType::f32);
                        }};
-    for (size_t axis : axes) matrix.depth.push_back(right_.type.shape[axis]);
     if (form_.integers()) matrix = in_words(b_, form_, matrix);
     const int64_t most_panels =
         ceil_divide(planned(ceil_divide(form_.columns(), width_)), blocking_.column_blocks);

@@ -21,10 +21,6 @@ Range share(const Index& count, const Index& parts, const Index& which) {
   return {min(which * count / parts, count), min((which + 1) * count / parts, count)};
 }
 
-Coordinates spread_over_tasks(Builder& b, const Shape& grid) {
-  return point_at(b.tasks(element_count(grid)), grid);
-}
-
 kernel::Condition enters_run(const Builder& b, const Index& run) {
   return run == 1 ? kernel::Condition{} : kernel::differ(b.previous_task() / run, b.task() / run);
 }

@@ -19,9 +19,6 @@ struct Range {
 /// Part `which` of `count` items that are divided as evenly as can be into `parts`.
 Range share(const Index& count, const Index& parts, const Index& which);
 
-/// Makes one task for each point of `grid`, the last axis fastest, and gives this task's point.
-Coordinates spread_over_tasks(Builder& b, const Shape& grid);
-
 /// Holds in a thread's first task, and when the task has left a run of `run` consecutive ones: what that run
 /// shares in the scratch has to be made again.
 kernel::Condition enters_run(const Builder& b, const Index& run);

@@ -34,12 +34,6 @@ std::optional<Axes> split_axes(const Problem& problem, LaneUse use) {
   return axes;
 }
 
-Shape extents_of(const Problem& problem, const std::vector<size_t>& axes) {
-  Shape shape;
-  for (size_t axis : axes) shape.push_back(problem.type.shape[axis]);
-  return shape;
-}
-
 double estimate(const Problem& problem, const Axes& axes) {
   constexpr double cycles_to_move_an_element = 3;
   constexpr double cycles_for_a_row = 30;
@@ -50,7 +44,7 @@ double estimate(const Problem& problem, const Axes& axes) {
   if (axes.of_lanes != graph::innermost_axis(shape, problem.order))
     line += cycles_to_move_an_element * static_cast<double>(extent);
   const auto count = [&](const std::vector<size_t>& of) {
-    return static_cast<double>(planned(element_count(extents_of(problem, of))));
+    return static_cast<double>(planned(element_count(extents_along(shape, of))));
   };
   return count(axes.kept) *
          (count(axes.reduced) * line + cycles_for_a_row * (axes.use == LaneUse::along_rows ? 1 : vectors));
@@ -64,8 +58,8 @@ class Normalizer {
         io_(io),
         axes_(axes),
         extent_(max(problem.type.shape[axes.of_lanes], 0)),
-        kept_(element_count(extents_of(problem, axes.kept))),
-        lines_(element_count(extents_of(problem, axes.reduced))),
+        kept_(element_count(extents_along(problem.type.shape, axes.kept))),
+        lines_(element_count(extents_along(problem.type.shape, axes.reduced))),
         at_(problem.type.shape.size()) {}
 
   void along_rows() {
@@ -137,8 +131,7 @@ class Normalizer {
   using Visitor = std::function<void(const Index& row, const Index& position, int lanes)>;
 
   void move_to(const std::vector<size_t>& axes, const Index& position) {
-    const Coordinates point = unflatten(position, extents_of(problem_, axes));
-    for (size_t i = 0; i < axes.size(); ++i) at_[axes[i]] = point[i];
+    set_along(at_, axes, unflatten(position, extents_along(problem_.type.shape, axes)));
   }
 
   // Where there is a `source`, the first pass may read the operand through it.

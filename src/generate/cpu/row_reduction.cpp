@@ -78,16 +78,12 @@ class Reducer {
  private:
   using Totals = std::vector<kernel::Register>;
 
-  [[nodiscard]] Shape extents(const std::vector<size_t>& axes) const {
-    Shape shape;
-    for (size_t axis : axes) shape.push_back(input_.type.shape[axis]);
-    return shape;
+  [[nodiscard]] Index count(const std::vector<size_t>& axes) const {
+    return element_count(extents_along(input_.type.shape, axes));
   }
-  [[nodiscard]] Index count(const std::vector<size_t>& axes) const { return element_count(extents(axes)); }
 
   void move_to(const std::vector<size_t>& axes, const Index& position) {
-    const Coordinates point = unflatten(position, extents(axes));
-    for (size_t i = 0; i < axes.size(); ++i) at_[axes[i]] = point[i];
+    set_along(at_, axes, unflatten(position, extents_along(input_.type.shape, axes)));
   }
 
   kernel::Register new_total(int lanes) {

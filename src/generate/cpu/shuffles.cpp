@@ -135,8 +135,7 @@ void copy_transposing(Builder& b, const Source& source, const graph::AxisOrder& 
   constexpr int64_t squares_enough = 8;
   graph::AxisOrder outer = order;
   std::erase_if(outer, [&](size_t axis) { return axis == read || axis == written; });
-  Shape squares;
-  for (const size_t axis : outer) squares.push_back(shape[axis]);
+  Shape squares = extents_along(shape, outer);
   size_t channels = std::min(read, written);
   size_t line = std::max(read, written);
   if (planned(element_count(squares) * ceil_divide(shape[line], lanes)) < squares_enough)
@@ -148,7 +147,7 @@ void copy_transposing(Builder& b, const Source& source, const graph::AxisOrder& 
     corner[channels] = channel;
     b.loop(own.begin, own.end, [&](const Index& position) {
       const Coordinates point = point_at(position, squares);
-      for (size_t i = 0; i < outer.size(); ++i) corner[outer[i]] = point[i];
+      set_along(corner, outer, point);
       for_pieces(b, shape[line], lanes, {point.back(), point.back() + 1}, [&](const Index& start, int wide) {
         corner[line] = start;
         square(corner, line == read ? wide : deep, line == read ? deep : wide);

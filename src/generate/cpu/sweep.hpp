@@ -41,9 +41,8 @@ class Sweep {
   void run(Builder& b, const Shape& grid, const Coordinates& point, const VectorBody& body) const {
     const Range own = share(lines(), grid[0], point[0]);
     b.loop(own.begin, own.end, [&](const Index& line) {
-      const Coordinates outer = unflatten(line, outer_shape());
       Coordinates at(shape_.size());
-      for (size_t i = 0; i < outer_.size(); ++i) at[outer_[i]] = outer[i];
+      set_along(at, outer_, unflatten(line, outer_shape()));
       for_pieces(b, length(), lanes_, share(vectors(), grid[1], point[1]),
                  [&](const Index& start, int lanes) {
                    if (!at.empty()) at[axis_] = start + lane(lanes);
@@ -53,11 +52,7 @@ class Sweep {
   }
 
  private:
-  [[nodiscard]] Shape outer_shape() const {
-    Shape shape;
-    for (size_t axis : outer_) shape.push_back(shape_[axis]);
-    return shape;
-  }
+  [[nodiscard]] Shape outer_shape() const { return extents_along(shape_, outer_); }
   [[nodiscard]] Index lines() const { return element_count(outer_shape()); }
   [[nodiscard]] Index length() const { return shape_.empty() ? 1 : shape_[axis_]; }
   [[nodiscard]] Index vectors() const { return ceil_divide(length(), lanes_); }

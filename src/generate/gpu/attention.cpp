@@ -80,7 +80,7 @@ struct AttentionTask {
     const Shape grid{element_count(sizes.heads), tiling.parts,
                      ceil_divide(sizes.queries, tiling.block_queries()),
                      ceil_divide(sizes.columns / tiling.lanes, tiling.block_vectors())};
-    Coordinates point = point_at(b.tasks(element_count(grid)), grid);
+    Coordinates point = spread_over_tasks(b, grid);
     for (Index& coordinate : point) coordinate = b.named(coordinate);
     head = point_at(point[0], sizes.heads);
     first_row = point[0] * sizes.queries;

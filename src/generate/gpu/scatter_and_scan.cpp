@@ -38,7 +38,7 @@ void scan_by_groups(Builder& b, const Problem& problem, const Callbacks& io, con
   const Shape rows = rows_of_scan(problem);
   const Crew crew(b, segments.group_size);
   const Shape grid{element_count(rows), segments.count(length)};
-  const Coordinates task = point_at(b.tasks(element_count(grid)), grid);
+  const Coordinates task = spread_over_tasks(b, grid);
   const auto along = [&](const Index& position) {
     Coordinates at = vector_at(task[0], rows, problem.order, 1);
     at[scan.axis] = position;

@@ -90,7 +90,7 @@ Tile::Tile(Builder& b, const Callbacks& io, const Product& product, const Tiling
 
   const Index panels = ceil_divide(product.columns(), int64_t{t_.tile_vectors()} * width_);
   const Shape grid{product.batches(), t_.parts, ceil_divide(product.rows(), t_.tile_rows()), panels};
-  const Coordinates tile = point_at(b.tasks(element_count(grid)), grid);
+  const Coordinates tile = spread_over_tasks(b, grid);
   batch_ = b.named(tile[0]);
   part_ = b.named(tile[1]);
   first_row_ = b.named(tile[2]) * t_.tile_rows();

@@ -36,7 +36,7 @@ class WarpAttention {
         is_async_(problem.gpu().limits.capability >= ampere) {
     const Shape grid{element_count(sizes_.heads), ceil_divide(sizes_.queries, t_.block_queries()),
                      ceil_divide(sizes_.columns, t_.columns)};
-    const Coordinates point = point_at(b.tasks(element_count(grid)), grid);
+    const Coordinates point = spread_over_tasks(b, grid);
     for (const Index& coordinate : point_at(point[0], sizes_.heads)) head_.push_back(b.named(coordinate));
     first_query_ = b.named(point[1]) * t_.block_queries();
     first_column_ = b.named(point[2]) * t_.columns;
