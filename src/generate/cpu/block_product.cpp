@@ -6,6 +6,7 @@
 
 #include "base/arithmetic.hpp"
 #include "generate/cpu/register_tile.hpp"
+#include "generate/cpu/shuffles.hpp"
 
 namespace strop::generate::cpu {
 namespace {
@@ -89,9 +90,7 @@ class BlockProduct {
   }
 
   Value whole_start(const Index& row, const Index& column, int used) {
-    std::vector<int> widening;
-    for (int i = 0; i < lanes_; ++i) widening.push_back(std::min(i, used - 1));
-    return b_.shuffle(start_(row, column + lane(used), used), widening);
+    return stretched_to(b_, start_(row, column + lane(used), used), lanes_);
   }
 
   void start_integers(const RegisterTile& totals, const Place& at, const std::vector<int>& widths) {

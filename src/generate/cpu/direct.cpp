@@ -11,7 +11,7 @@
 #include "generate/channelwise.hpp"
 #include "generate/cpu/direct_plan.hpp"
 #include "generate/cpu/generators.hpp"
-#include "generate/cpu/lane_sums.hpp"
+#include "generate/cpu/shuffles.hpp"
 #include "generate/cpu/staging.hpp"
 #include "generate/packing.hpp"
 #include "generate/window.hpp"

@@ -19,8 +19,6 @@ std::vector<Value> load_transposed(Builder& b, const RightMatrix& matrix, Coordi
       elements.push_back(b.splat(matrix.load(k, first, 1), lanes));
     return elements;
   }
-  std::vector<int> widening;
-  for (int i = 0; i < lanes; ++i) widening.push_back(std::min(i, rows - 1));
   k.back() += lane(rows);
   std::vector<Value> square;
   for (int i = 0; i < lanes; ++i) {
@@ -29,7 +27,7 @@ std::vector<Value> load_transposed(Builder& b, const RightMatrix& matrix, Coordi
       continue;
     }
     const Value column = matrix.load(k, min(first + i, max(matrix.columns - 1, 0)), rows);
-    square.push_back(rows == 1 || rows == lanes ? column : b.shuffle(column, widening));
+    square.push_back(rows == 1 || rows == lanes ? column : stretched_to(b, column, lanes));
   }
   if (rows == 1) return {b.pack(square)};
   transpose(b, square);

@@ -9,9 +9,9 @@ namespace strop::generate::cpu {
 namespace {
 
 // LLVM makes one shuffle of two vectors from a selection by such a constant.
-Value lanes_where(Builder& b, size_t lanes, const std::function<bool(size_t lane)>& holds) {
+Value lanes_where(Builder& b, int lanes, const std::function<bool(int lane)>& holds) {
   std::vector<Value> bits;
-  for (size_t i = 0; i < lanes; ++i) bits.push_back(b.literal({DType::boolean, 1}, holds(i) ? 1 : 0));
+  for (int i = 0; i < lanes; ++i) bits.push_back(b.literal({DType::boolean, 1}, holds(i) ? 1 : 0));
   return b.pack(bits);
 }
 
@@ -33,13 +33,16 @@ std::vector<Interval> covering_vectors(std::vector<int64_t> places) {
 
 }  // namespace
 
-Value padded_to(Builder& b, Value value, int lanes, double padding) {
+Value stretched_to(Builder& b, Value value, int lanes) {
   std::vector<int> picks;
   for (int i = 0; i < lanes; ++i) picks.push_back(std::min(i, value.type.lanes - 1));
-  const Value is_real =
-      lanes_where(b, picks.size(), [&](size_t i) { return std::cmp_less(i, value.type.lanes); });
+  return b.shuffle(value, std::move(picks));
+}
+
+Value padded_to(Builder& b, Value value, int lanes, double padding) {
+  const Value is_real = lanes_where(b, lanes, [&](int i) { return i < value.type.lanes; });
   return b.apply(ScalarOp::select,
-                 {is_real, b.shuffle(value, picks), b.literal({value.type.dtype, lanes}, padding)});
+                 {is_real, stretched_to(b, value, lanes), b.literal({value.type.dtype, lanes}, padding)});
 }
 
 void swap_blocks(Builder& b, Value& low, Value& high, int distance) {
@@ -66,6 +69,30 @@ void transpose(Builder& b, std::vector<Value>& square) {
   }
 }
 
+// Each round folds two vectors into one, so a total takes about four instructions.
+std::vector<Value> sum_lanes_of_each(Builder& b, std::vector<Value> parts) {
+  const int lanes = parts[0].type.lanes;
+  const auto count = static_cast<int>(parts.size());
+  for (int distance = 1; distance < lanes; distance *= 2) {
+    std::vector<int> partners;
+    for (int i = 0; i < lanes; ++i) partners.push_back(i ^ distance);
+    const Value is_upper = lanes_where(b, lanes, [&](int i) { return (i & distance) != 0; });
+    std::vector<Value> folded;
+    for (size_t i = 0; i < parts.size(); i += 2) {
+      Value kept = parts[i];
+      Value moved = parts[i];
+      if (i + 1 < parts.size()) {
+        kept = b.apply(ScalarOp::select, {is_upper, parts[i + 1], parts[i]});
+        moved = b.apply(ScalarOp::select, {is_upper, parts[i], parts[i + 1]});
+      }
+      folded.push_back(b.add(kept, b.shuffle(moved, partners)));
+    }
+    parts = std::move(folded);
+  }
+  parts.back() = b.part(parts.back(), 0, (count - 1) % lanes + 1);
+  return parts;
+}
+
 std::optional<Value> load_nearby(Builder& b, Buffer buffer, const Index& offset, int lanes) {
   if (buffer.dtype != DType::f32) return std::nullopt;
   const Index origin = substitute(offset, {lane(lanes)}, {0});
@@ -85,9 +112,9 @@ std::optional<Value> load_nearby(Builder& b, Buffer buffer, const Index& offset,
       picks.push_back(static_cast<int>(std::clamp(place, vector.min, vector.max) - vector.min));
     const auto width = static_cast<int>(vector.max - vector.min + 1);
     const Value picked = b.shuffle(b.load(buffer, origin + vector.min, width), picks);
-    const auto is_reached = [&](size_t i) { return places[i] >= vector.min; };
-    result = result ? b.apply(ScalarOp::select, {lanes_where(b, places.size(), is_reached), picked, *result})
-                    : picked;
+    const auto is_reached = [&](int i) { return places[static_cast<size_t>(i)] >= vector.min; };
+    result =
+        result ? b.apply(ScalarOp::select, {lanes_where(b, lanes, is_reached), picked, *result}) : picked;
   }
   return result;
 }
@@ -113,10 +140,8 @@ void copy_transposing(Builder& b, const Source& source, const graph::AxisOrder& 
       Coordinates at = corner;
       at[read] += lane(across);
       at[written] += row;
-      std::vector<int> widening;
-      for (int i = 0; i < lanes; ++i) widening.push_back(std::min(i, across - 1));
       const Value loaded = source.load(at, across);
-      b.store(staged, row * lanes, across == lanes ? loaded : b.shuffle(loaded, widening));
+      b.store(staged, row * lanes, across == lanes ? loaded : stretched_to(b, loaded, lanes));
     });
     std::vector<Value> rows;
     for (int row = 0; row < lanes; ++row)

@@ -8,6 +8,9 @@
 // Moving elements between lanes in registers, rather than through memory one at a time.
 namespace strop::generate::cpu {
 
+/// `value`, and then its last lane again in the rest of `lanes`.
+Value stretched_to(Builder& b, Value value, int lanes);
+
 /// `value`, and then `padding` in the rest of `lanes`.
 Value padded_to(Builder& b, Value value, int lanes, double padding);
 
@@ -16,6 +19,10 @@ void swap_blocks(Builder& b, Value& low, Value& high, int distance);
 
 /// Of as many vectors as they have lanes, which is a power of two.
 void transpose(Builder& b, std::vector<Value>& square);
+
+/// Adds up the lanes of each of `parts`, which are full vectors. The totals come in order, as the lanes of as
+/// few vectors as hold them.
+std::vector<Value> sum_lanes_of_each(Builder& b, std::vector<Value> parts);
 
 /// The elements at an offset that depends on the lane, picked from a few vectors. Nothing unless they lie
 /// close together, at known distances.

@@ -7,9 +7,9 @@
 
 #include "base/arithmetic.hpp"
 #include "generate/cpu/generators.hpp"
-#include "generate/cpu/lane_sums.hpp"
 #include "generate/cpu/product_cost.hpp"
 #include "generate/cpu/product_form.hpp"
+#include "generate/cpu/shuffles.hpp"
 #include "generate/cpu/staging.hpp"
 #include "generate/window.hpp"
 
@@ -105,18 +105,7 @@ class ThinProduct {
   }
 
   // The same lanes, and zeros after them.
-  Value filled(Value some) {
-    const int count = some.type.lanes;
-    if (count == lanes_) return some;
-    std::vector<int> picks;
-    std::vector<Value> is_real;
-    for (int i = 0; i < lanes_; ++i) {
-      picks.push_back(std::min(i, count - 1));
-      is_real.push_back(b_.literal({DType::boolean, 1}, i < count ? 1 : 0));
-    }
-    return b_.apply(ScalarOp::select,
-                    {b_.pack(is_real), b_.shuffle(some, picks), b_.literal({DType::f32, lanes_}, 0)});
-  }
+  Value filled(Value some) { return some.type.lanes == lanes_ ? some : padded_to(b_, some, lanes_, 0); }
 
   void sum_along_lanes(const Index& first, int count) {
     std::vector<kernel::Register> sums;
