@@ -38,6 +38,20 @@ inline Index reach(const graph::WindowAxis& axis, const Index& count) {
   return (count - 1) * axis.stride + (axis.size - 1) * axis.dilation + 1;
 }
 
+/// `reach` in plain numbers, for searches over many tilings.
+inline int64_t span_of(const graph::WindowAxis& axis, int64_t results) {
+  return (results - 1) * axis.stride + (axis.size - 1) * axis.dilation + 1;
+}
+
+/// Whether the window may leave the `input` at some position of the `result`.
+inline bool reaches_padding(const graph::Window& window, const Shape& input, const Shape& result) {
+  for (size_t axis = first_spatial_axis; const graph::WindowAxis& own : window) {
+    if (own.padding != 0 || !always_at_most(reach(own, result[axis]), input[axis])) return true;
+    ++axis;
+  }
+  return false;
+}
+
 /// The input element that the result's element `at` meets at `taps`.
 inline Coordinates under_window(const graph::Window& window, Coordinates at, const Coordinates& taps) {
   for (size_t i = 0; i < window.size(); ++i) {

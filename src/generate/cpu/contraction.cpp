@@ -136,7 +136,7 @@ class Contraction {
 
     const StagedBox band(b_, room, form_.left_order(), elements_);
     b_.when(enters_run(b_, blocking_.column_blocks), [&] { band.fill(left_, origin, extents); });
-    const StridedView view{-graph::offset_of(origin, band.strides()), band.strides()};
+    const StridedView view = band.view_from(origin);
     return {band.buffer(), [this, view](const Index& row) { return view.at(form_.left_at(batch_, row)); },
             form_.depth_loops(view.strides), elements_.in_step(), elements_.dot()};
   }

@@ -4,7 +4,6 @@
 // cache. A tile is a few neighbouring pixels of one line. As in a depthwise convolution, each input is loaded
 // once for each row of the window and serves all the pixels that it lies under.
 #include <algorithm>
-#include <functional>
 #include <vector>
 
 #include "base/arithmetic.hpp"
@@ -151,22 +150,6 @@ class DirectConvolution {
                });
   }
 
-  // Loops over the rows of the window that meet the input: the taps along every axis but the last.
-  void for_rows(const Coordinates& place, const Coordinates& taps,
-                const std::function<void(const Coordinates&)>& body) {
-    const size_t axis = taps.size();
-    if (axis + 1 == window_.size()) {
-      body(join_coordinates(taps, {0}));
-      return;
-    }
-    const graph::WindowAxis& window = window_[axis];
-    const Index start = origin_[first_spatial_axis + axis] + place[axis] * window.stride;
-    const Index& extent = input_.type.shape[first_spatial_axis + axis];
-    b_.loop(max(ceil_divide(-start, window.dilation), 0),
-            min(ceil_divide(extent - start, window.dilation), window.size),
-            [&](const Index& tap) { for_rows(place, join_coordinates(taps, {tap}), body); });
-  }
-
   // `first` is where the inputs of the vector's first group are staged.
   Value input_for(const Index& first, const Index& step) {
     const Buffer staged = staged_.buffer();
@@ -215,9 +198,12 @@ class DirectConvolution {
     }
     const Index which =
         group / plan_.groups_in_bundle() * plan_.tiles_in_bundle() + filter / plan_.filters_in_tile();
+    Coordinates under_first_tap = origin_;
+    for (size_t axis = 0; axis < window_.size(); ++axis)
+      under_first_tap[first_spatial_axis + axis] += place[axis] * window_[axis].stride;
     b_.loop(plan_.depth(), [&](const Index& step) {
       if (plan_.use == DirectLanes::rotating) rotate(sums);
-      for_rows(place, {}, [&](const Coordinates& taps) {
+      for_window_rows(b_, window_, input_.type.shape, under_first_tap, [&](const Coordinates& taps) {
         Coordinates at{0, group * plan_.inputs - origin_[1]};
         for (size_t axis = 0; axis < window_.size(); ++axis)
           at.push_back(place[axis] * window_[axis].stride + taps[axis] * window_[axis].dilation);

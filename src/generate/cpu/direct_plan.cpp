@@ -117,10 +117,8 @@ class DirectPricing {
     int64_t tasks = cuts;
     double pixels = 1;
     for (size_t axis = 0; axis < extents_.size(); ++axis) {
-      const graph::WindowAxis& window = convolution_.window[axis];
       tasks *= ceil_divide(extents_[axis], plan.box[axis]);
-      pixels *=
-          static_cast<double>((plan.box[axis] - 1) * window.stride + (window.size - 1) * window.dilation + 1);
+      pixels *= static_cast<double>(span_of(convolution_.window[axis], plan.box[axis]));
     }
     const int64_t channels = plan.bundles * plan.groups_in_bundle() * plan.inputs;
     const double box_bytes = 4 * pixels * static_cast<double>(plan.pitch());

@@ -4,6 +4,8 @@
 #include <bit>
 #include <cmath>
 
+#include "generate/window.hpp"
+
 namespace strop::generate::cpu {
 namespace {
 
@@ -61,6 +63,22 @@ void for_pieces(Builder& b, const Index& extent, int size, const Range& pieces, 
 
 void for_pieces(Builder& b, const Index& extent, int size, const PieceBody& body) {
   for_pieces(b, extent, size, {0, extent / size + 1}, body);
+}
+
+void for_window_rows(Builder& b, const graph::Window& window, const Shape& input, const Coordinates& first,
+                     const std::function<void(const Coordinates&)>& body) {
+  const std::function<void(const Coordinates&)> after = [&](const Coordinates& taps) {
+    if (taps.size() + 1 == window.size()) {
+      body(join_coordinates(taps, {0}));
+      return;
+    }
+    const graph::WindowAxis& own = window[taps.size()];
+    const size_t axis = first_spatial_axis + taps.size();
+    b.loop(max(ceil_divide(-first[axis], own.dilation), 0),
+           min(ceil_divide(input[axis] - first[axis], own.dilation), own.size),
+           [&](const Index& tap) { after(join_coordinates(taps, {tap})); });
+  };
+  after({});
 }
 
 std::vector<int> vector_widths(int count, int lanes) {

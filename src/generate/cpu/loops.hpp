@@ -41,6 +41,11 @@ using PieceBody = std::function<void(const Index& start, int size)>;
 void for_pieces(Builder& b, const Index& extent, int size, const Range& pieces, const PieceBody& body);
 void for_pieces(Builder& b, const Index& extent, int size, const PieceBody& body);
 
+/// Loops over the rows of a window that meet the `input`: the taps along every axis but the last, where
+/// `body` gets 0. `first` is the element under the window's first tap.
+void for_window_rows(Builder& b, const graph::Window& window, const Shape& input, const Coordinates& first,
+                     const std::function<void(const Coordinates& taps)>& body);
+
 /// The widths of the vectors that cover `count` elements: full ones, then what remains.
 std::vector<int> vector_widths(int count, int lanes);
 

@@ -139,7 +139,7 @@ class LinePipeline {
     b_.when(kernel::at_most(lines.begin + 1, lines.end) &&
                 enters_run(b_, planned(bands_) == 1 ? tiling_.cuts : 1),
             [&] { box.fill(source, origin, extents); });
-    return reader(box.buffer(), {-graph::offset_of(origin, box.strides()), box.strides()});
+    return reader(box.buffer(), box.view_from(origin));
   }
 
   // What a first layer will read of the planes of its image, for `count` of its lines from `first` on.

@@ -52,12 +52,7 @@ ProductForm::ProductForm(const Problem& problem)
 
 void ProductForm::describe_convolution() {
   const Shape& shape = problem_.type.shape;
-  bool is_padded = false;
-  for (size_t axis : spatial_axes(convolution_->window)) {
-    const graph::WindowAxis& window = convolution_->window[axis - first_spatial_axis];
-    is_padded = is_padded || window.padding != 0 ||
-                !always_at_most(reach(window, shape[axis]), left_.type.shape[axis]);
-  }
+  const bool is_padded = reaches_padding(convolution_->window, left_.type.shape, shape);
   if (is_padded || !left_.view || integers_) {
     const bool is_pointwise = !is_padded && element_count(taps_of(convolution_->window)) == 1;
     access_ = is_pointwise ? LeftAccess::staged_rows : LeftAccess::staged_band;

@@ -19,6 +19,10 @@ class StagedBox {
   [[nodiscard]] Buffer buffer() const { return buffer_; }
   /// With coordinates counted from the origin.
   [[nodiscard]] const Shape& strides() const { return strides_; }
+  /// With the coordinates of the source, for a box that was filled from `origin`.
+  [[nodiscard]] StridedView view_from(const Coordinates& origin) const {
+    return {-graph::offset_of(origin, strides_), strides_};
+  }
 
  private:
   void fill_from(size_t level, const Source& source, const Coordinates& origin, const Shape& extents,

@@ -118,21 +118,6 @@ void WindowTiles::along_line(const std::function<void(const Run&)>& body) const 
   for_pieces(b_, width, pixels, {end, tiles + 1}, [&](const Index& x, int size) { body({x, size, false}); });
 }
 
-// Loops over the rows of the window that meet the input: the taps along every axis but the last.
-void WindowTiles::for_rows(const Coordinates& at, Coordinates taps,
-                           const std::function<void(Coordinates)>& body) const {
-  if (taps.size() + 1 == window_.size()) {
-    body(join_coordinates(taps, {0}));
-    return;
-  }
-  const graph::WindowAxis& axis = window_[taps.size()];
-  const size_t position = first_spatial_axis + taps.size();
-  const Index start = input_position(axis, at[position], 0);
-  b_.loop(max(ceil_divide(-start, axis.dilation), 0),
-          min(ceil_divide(problem_.operands[0].type.shape[position] - start, axis.dilation), axis.size),
-          [&](const Index& tap) { for_rows(at, join_coordinates(taps, {tap}), body); });
-}
-
 void WindowTiles::compute(const Source& input, Coordinates at, int channels, const Run& run,
                           const Sink& sink) const {
   at.back() = run.x;
@@ -158,7 +143,8 @@ void WindowTiles::compute(const Source& input, Coordinates at, int channels, con
   }
   const std::vector<size_t> checked = run.is_interior ? std::vector<size_t>{} : std::vector{at.size() - 1};
 
-  for_rows(at, {}, [&](Coordinates taps) {
+  const Coordinates corner = under_window(window_, at, Coordinates(window_.size()));
+  for_window_rows(b_, window_, problem_.operands[0].type.shape, corner, [&](Coordinates taps) {
     const Coordinates first = under_window(window_, at, taps);
     for (size_t v = 0; v < widths.size(); ++v) {
       std::vector<Value> weights;

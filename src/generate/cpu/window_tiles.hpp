@@ -45,7 +45,6 @@ class WindowTiles {
  private:
   [[nodiscard]] Value filter(const Index& first_channel, size_t vector, int lanes,
                              const Coordinates& taps) const;
-  void for_rows(const Coordinates& at, Coordinates taps, const std::function<void(Coordinates)>& body) const;
 
   Builder& b_;
   const Problem& problem_;

@@ -39,11 +39,7 @@ Product::Product(const Problem& problem)
     taps_ = taps_of(convolution_->window);
     channels_ = right.type.shape[1];
     columns_ = std::exchange(row_shape_[1], 1) / convolution_->groups;
-    for (const size_t axis : spatial_axes(convolution_->window)) {
-      const graph::WindowAxis& window = convolution_->window[axis - first_spatial_axis];
-      is_padded_ = is_padded_ || window.padding != 0 ||
-                   !always_at_most(reach(window, row_shape_[axis]), left.type.shape[axis]);
-    }
+    is_padded_ = reaches_padding(convolution_->window, left.type.shape, problem.type.shape);
   } else {
     batch_ = Shape(last - 1, 1);
     for (size_t axis = 0; axis < batch_.size(); ++axis) {

@@ -25,10 +25,6 @@ std::optional<graph::Window> window_over_images(const Problem& problem) {
   return reduce->axes == spatial_axes(whole) ? std::optional(whole) : std::nullopt;
 }
 
-int64_t span_of(const graph::WindowAxis& axis, int64_t results) {
-  return (results - 1) * axis.stride + (axis.size - 1) * axis.dilation + 1;
-}
-
 // Patches as equal as they can be.
 std::vector<Patching::Side> sides_along(const NestedWindow::Axis& axis, bool is_only_axis) {
   const int64_t results = usual_size(axis.result);
