@@ -3,9 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "generate/cpu/generators.hpp"
 #include "generate/cpu/loops.hpp"
-#include "generate/gpu/generators.hpp"
 #include "generate/gpu/work.hpp"
 
 namespace strop::generate {
@@ -25,19 +23,6 @@ void copy_on_gpu(Builder& b, const TensorType& type, const Index& offset, int64_
 }
 
 }  // namespace
-
-// The CPU's own kernels, for one work-item.
-std::vector<Candidate> gpu::sizes(const Problem& problem) {
-  std::vector<Candidate> offers = cpu::sizes(problem);
-  for (Candidate& offer : offers) {
-    offer.cycles = problem.gpu().launch_cycles;
-    offer.build = [build = std::move(offer.build)](Builder& b, const Problem& p, const Callbacks& io) {
-      b.items(1);
-      build(b, p, io);
-    };
-  }
-  return offers;
-}
 
 kernel::Kernel copying_kernel(const TensorType& type, const Index& offset, int64_t room, const Target& target,
                               const std::vector<Index>& symbols) {

@@ -1,6 +1,4 @@
 // The generators that scatter, scan and choose, against the reference interpreter.
-#include <cstdlib>
-
 #include "generate/harness.hpp"
 
 namespace strop::testing {
@@ -160,7 +158,7 @@ TEST_P(LongSelection, Compacts) {
 // Small work-groups make the most launches. The other families wait for a long run.
 std::vector<Machine> gpus_for_long_rows() {
   std::vector<Machine> all = gpu_machines();
-  if (all.size() > 1 && std::getenv("STROP_TEST_SEEDS") == nullptr)
+  if (all.size() > 1 && !is_long_run())
     std::erase_if(all, [](const Machine& machine) {
       return machine.target.gpu->family != "mali-valhall" && machine.name != "sm_80" &&
              machine.name != "metal_amd" && machine.name != "metal_device";

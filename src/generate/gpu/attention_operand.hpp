@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "generate/gpu/attention.hpp"
+#include "generate/gpu/attention_tiling.hpp"
 
 namespace strop::generate::gpu {
 
@@ -57,21 +57,5 @@ class AttentionOperand {
   std::vector<Step> copies_;
   std::vector<kernel::Register> fetched_;
 };
-
-/// A tile of one head's queries, transposed keys or values, for tensor cores.
-struct HeadRows {
-  const Source& source;
-  bool is_transposed = false;
-  Coordinates head;
-  Index first_row;  ///< which must exist
-  Index first_column;
-  int64_t height = 0;
-  int64_t width = 0;
-};
-
-/// The whole group puts it into shared memory as words, with 0 beyond the operand's ends. If it `may_start`
-/// asynchronous copies, it does so where the operand is stored as it is needed.
-void stage_rows(Builder& b, const WarpTiling& tiling, const HeadRows& rows, const Index& item,
-                const kernel::Place& to, bool may_start);
 
 }  // namespace strop::generate::gpu

@@ -10,6 +10,7 @@
 
 #include "generate/gpu/attention.hpp"
 #include "generate/gpu/attention_operand.hpp"
+#include "generate/gpu/head_rows.hpp"
 #include "generate/gpu/quick_maths.hpp"
 #include "generate/window.hpp"
 

@@ -1,4 +1,5 @@
-// How attention is divided among warps that have tensor cores, and what that costs.
+#include "generate/gpu/warp_tiling.hpp"
+
 #include <algorithm>
 #include <tuple>
 #include <utility>
