@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/arithmetic.hpp"
+#include "import/file_limits.hpp"
 #include "import/onnx/onnx.hpp"
 #include "import/onnx/operators.hpp"
 #include "import/onnx/prune.hpp"

@@ -7,8 +7,8 @@
 #include <unordered_set>
 #include <utility>
 
-#include "base/limits.hpp"
 #include "base/text.hpp"
+#include "import/file_limits.hpp"
 
 namespace strop::import::onnx {
 namespace {
@@ -322,6 +322,7 @@ void parse_function(Reader reader, ModelProto& model) {
       case sized(13): overload = get_text(reader); break;
       default: reader.skip();
     }
+    check_node_count(function.body.nodes.size());
   }
   model.functions.try_emplace({qualified(domain, name), overload}, std::move(function));
 }
@@ -350,24 +351,6 @@ ModelProto parse_fields(Reader reader) {
 }
 
 }  // namespace
-
-void check_depth(int depth) {
-  if (depth <= limits::nesting) return;
-  refuse(Fault::unsupported, "its subgraphs and functions are nested more than {} deep, which is the limit",
-         limits::nesting);
-}
-
-void check_node_count(size_t count) {
-  if (std::cmp_greater(count, limits::nodes))
-    refuse(Fault::unsupported, "it has more than {} nodes, which is the limit", limits::nodes);
-}
-
-void check_expansion(int64_t added_nodes) {
-  if (added_nodes <= limits::expanded_nodes) return;
-  refuse(Fault::unsupported,
-         "its functions, branches and loops expand to more than {} nodes, which is the limit",
-         limits::expanded_nodes);
-}
 
 ModelProto parse_model(std::string_view file) {
   try {

@@ -112,12 +112,6 @@ struct ModelProto {
   }
 };
 
-/// Refuses subgraphs and calls that lie deeper within one another than any real model's, and than recursion
-/// should go.
-void check_depth(int depth);
-void check_node_count(size_t count);
-void check_expansion(int64_t added_nodes);
-
 /// Refuses a truncated or damaged file.
 ModelProto parse_model(std::string_view file);
 

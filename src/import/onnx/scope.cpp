@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "base/interruption.hpp"
+#include "import/file_limits.hpp"
 #include "import/onnx/bodies.hpp"
 #include "import/onnx/initializers.hpp"
 #include "import/onnx/operators.hpp"

@@ -8,6 +8,7 @@
 #include "base/file_kind.hpp"
 #include "base/files.hpp"
 #include "base/limits.hpp"
+#include "import/file_limits.hpp"
 
 namespace strop::import::onnx {
 namespace {
@@ -94,12 +95,6 @@ DType dtype_of(int64_t data_type, std::string_view owner) {
   refuse(Fault::unsupported, "{} has the element type {}, which is not supported", owner,
          is_listed(data_type) ? std::string(data_types.at(static_cast<size_t>(data_type)).name)
                               : std::to_string(data_type));
-}
-
-void check_densified(int64_t bytes) {
-  if (bytes <= limits::densified_bytes) return;
-  refuse(Fault::unsupported, "a sparse tensor would take {} bytes as a dense one, and the limit is {}", bytes,
-         limits::densified_bytes);
 }
 
 fs::path external_path(const Source& source, std::string_view location) {

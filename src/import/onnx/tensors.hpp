@@ -33,7 +33,4 @@ class TensorReader {
   std::map<std::string_view, Bytes> files_;
 };
 
-/// A few bytes can describe a sparse tensor of any size.
-void check_densified(int64_t bytes);
-
 }  // namespace strop::import::onnx

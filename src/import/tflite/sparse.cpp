@@ -7,7 +7,7 @@
 #include <numeric>
 #include <utility>
 
-#include "import/onnx/tensors.hpp"
+#include "import/file_limits.hpp"
 
 namespace strop::import::tflite {
 namespace {
@@ -105,7 +105,7 @@ void spread_values(std::span<const Level> levels, int64_t node, int64_t place, c
 
 graph::Tensor densified(const schema::SparsityParameters& sparsity, DType dtype, const Extents& extents,
                         const Bytes& values) {
-  onnx::check_densified(largest_byte_count({dtype, to_shape(extents)}));
+  check_densified(largest_byte_count({dtype, to_shape(extents)}));
   const std::vector<Level> levels = levels_of(sparsity, extents);
   graph::Tensor dense = graph::Tensor::zeros(dtype, extents);
   spread_values(levels, 0, 0, values, dense);

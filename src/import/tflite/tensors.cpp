@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/limits.hpp"
 #include "import/tflite/sparse.hpp"
 
 namespace strop::import::tflite {
@@ -64,10 +65,9 @@ DType dtype_of(const schema::Tensor& tensor) {
 }
 
 Extents extents_of(const schema::Tensor& tensor) {
-  constexpr size_t highest_rank = 64;
-  if (count_of(tensor.shape()) > highest_rank)
-    refuse_tensor(Fault::unsupported, tensor, "has {} axes, but {} is the most", count_of(tensor.shape()),
-                  highest_rank);
+  if (count_of(tensor.shape()) > limits::rank)
+    refuse_tensor(Fault::unsupported, tensor, "has {} axes, and the limit is {}", count_of(tensor.shape()),
+                  limits::rank);
   Extents extents = integers_of(tensor.shape());
   if (std::ranges::any_of(extents, [](int64_t extent) { return extent < 0; }))
     refuse_tensor(Fault::model, tensor, "has a negative size: [{}]", join(extents, ", "));

@@ -4,6 +4,7 @@
 
 #include "base/interruption.hpp"
 #include "graph/passes/simplify.hpp"
+#include "import/file_limits.hpp"
 #include "import/input_shapes.hpp"
 #include "import/tflite/codes.hpp"
 #include "import/tflite/operators.hpp"
@@ -146,15 +147,15 @@ Values Translator::run(int64_t subgraph, Translation& translation, std::map<int6
                        const Integers& wanted) {
   const schema::SubGraph& graph = file_.subgraph(subgraph);
   const Needs needs = needs_of(graph, wanted);
-  onnx::check_node_count(needs.operators.size());
-  if (depth_ > 0) onnx::check_expansion(work_ += 1 + std::ssize(needs.operators));
+  check_node_count(needs.operators.size());
+  if (depth_ > 0) check_expansion(work_ += 1 + std::ssize(needs.operators));
 
   struct Nesting {
     int& depth;
     ~Nesting() { --depth; }
   };
   const Nesting nesting{++depth_};
-  onnx::check_depth(depth_);
+  check_depth(depth_);
   Scope scope(*this, graph, translation, std::move(given));
   for (const uint32_t position : needs.operators) {
     check_interruption();
