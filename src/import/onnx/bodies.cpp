@@ -18,33 +18,6 @@ Interval hull(const Index& a, const Index& b) {
           std::max<int64_t>({a.bounds().max, b.bounds().max, 0})};
 }
 
-ValueId add_input(Translation& body, ValueId operand, TensorType type) {
-  body.operands.push_back(operand);
-  return body.builder.input("", std::move(type));
-}
-
-// Known values and sizes are made anew, so that the body can still pack weights and work out shapes.
-ValueId bring_in(Translation& body, ValueId value) {
-  Translation& outer = *body.outer;
-  graph::Builder& builder = body.builder;
-  if (outer.containers.contains(value)) {
-    Container container = outer.containers.at(value);
-    for (ValueId& element : container.elements) element = body.capture(outer, element);
-    if (container.rows) container.rows = body.capture(outer, *container.rows);
-    return body.add(std::move(container));
-  }
-  if (outer.known.is_known(value)) return builder.constant(outer.known.tensor(value));
-  const TensorType type = outer.builder.type(value);
-  const SizeValues::Elements sizes = is_float(type.dtype) ? std::nullopt : outer.sizes.elements(value);
-  if (!sizes || sizes->empty()) return add_input(body, value, type);
-  Values elements;
-  for (const Index& size : *sizes) {
-    const auto number = [&](const Scalars&) { return graph::size_value(size, DType::i64); };
-    elements.push_back(builder.reshape(builder.map({}, number), {1}));
-  }
-  return builder.cast(builder.reshape(builder.concat(elements, 0), type.shape), type.dtype);
-}
-
 std::shared_ptr<const graph::Graph> finish(Translation& body, const Values& outputs) {
   for (const ValueId output : outputs) body.builder.output("", output);
   return std::make_shared<graph::Graph>(remove_dead_values(body.graph));
@@ -102,7 +75,7 @@ class LoopBuilder {
         size.symbol = builder_.new_symbol(format("carried{}[{}]", i, place.second), size.range);
         type.shape[place.second] = size.symbol;
       }
-      carried.push_back(add_input(body, initial_[i], std::move(type)));
+      carried.push_back(body.add_input(initial_[i], std::move(type)));
     }
     return carried;
   }
@@ -300,33 +273,6 @@ Values add_choice(Translation& outer, const Index& condition, std::array<Branch,
 }
 
 }  // namespace
-
-ValueId Translation::capture(const Translation& owner, ValueId value) {
-  if (&owner == this) return value;
-  ensure(outer != nullptr, "a value is captured from a graph that is not around the body");
-  value = outer->capture(owner, value);
-  if (const auto found = captured.find(value); found != captured.end()) return found->second;
-  const ValueId own = bring_in(*this, value);
-  if (outer->bound_conditions.contains(value)) bound_conditions[own] = outer->bound_conditions.at(value);
-  return captured[value] = own;
-}
-
-ValueId Translation::add(Container container) {
-  const ValueId value = builder.constant(graph::Tensor::zeros(DType::boolean, {0}));
-  containers[value] = std::move(container);
-  return value;
-}
-
-Index Translation::condition(ValueId value) {
-  const TensorType type = builder.type(value);
-  if (type.dtype != DType::boolean || containers.contains(value))
-    refuse(Fault::model, "a condition must be one boolean, but is {}", type);
-  if (const SizeValues::Elements flags = sizes.elements(value); flags && flags->size() == 1)
-    return clamp(flags->front(), 0, 1);
-  if (!bound_conditions.contains(value))
-    bound_conditions[value] = builder.bind_size(value, "condition", {0, 1});
-  return bound_conditions.at(value);
-}
 
 ValueId row_of(graph::Builder& builder, ValueId value, const Index& row) {
   const Shape shape = builder.shape(value);

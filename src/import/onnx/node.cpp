@@ -18,18 +18,6 @@ using Type = Attribute::Type;
 
 }  // namespace
 
-// Generated code trusts its shapes: a part with a negative size would let another read beyond its input.
-// The builder has seen to those that depend on data.
-ValueId Translation::settled(ValueId result) {
-  for (const Index& size : builder.shape(result)) {
-    if (!checked_sizes.insert(size).second) continue;
-    if (builder.depends_on_data(size) || is_never_negative(size)) continue;
-    refuse(Fault::input, "its result has the size {}, which can be negative. Narrow the range of {}", size,
-           join(leaves(size), " or "));
-  }
-  return sizes.simplified(builder, result);
-}
-
 Node::Node(Translation& translation, const Scope& scope, const NodeProto& proto,
            std::vector<std::optional<ValueId>> inputs)
     : Node(translation, proto, std::move(inputs)) {

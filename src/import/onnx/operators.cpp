@@ -14,6 +14,7 @@ const std::map<std::string_view, Operator>& table() {
                               attention_operators,
                               bit_packing_operators,
                               control_operators,
+                              convolution_operators,
                               einsum_operators,
                               elementwise_operators,
                               fused_activation_operators,
@@ -37,8 +38,7 @@ const std::map<std::string_view, Operator>& table() {
                               signal_operators,
                               slicing_operators,
                               token_operators,
-                              value_operators,
-                              window_operators}) {
+                              value_operators}) {
       for (const Operator& entry : family())
         ensure(all.emplace(entry.name, entry).second, "an operator is listed twice");
     }

@@ -26,6 +26,7 @@ std::vector<Operator> activation_operators();
 std::vector<Operator> attention_operators();
 std::vector<Operator> bit_packing_operators();
 std::vector<Operator> control_operators();
+std::vector<Operator> convolution_operators();
 std::vector<Operator> einsum_operators();
 std::vector<Operator> elementwise_operators();
 std::vector<Operator> fused_activation_operators();
@@ -50,6 +51,5 @@ std::vector<Operator> signal_operators();
 std::vector<Operator> slicing_operators();
 std::vector<Operator> token_operators();
 std::vector<Operator> value_operators();
-std::vector<Operator> window_operators();
 
 }  // namespace strop::import::onnx

@@ -118,4 +118,14 @@ ValueId position_of_extreme(Node& node, ValueId value, graph::Reduction extreme,
       DType::i64);
 }
 
+void require_not_negative(Node& node, ValueId indices) {
+  graph::Builder& builder = node.builder();
+  constexpr int64_t lowest_told = -(int64_t{1} << 30U);
+  const ValueId least =
+      builder.reduce(indices, graph::Reduction::min, axes_between(0, node.shape(indices).size()));
+  const ValueId told = node.map({least}, [](const Scalars& x) { return graph::clamp(x[0], lowest_told, 0); });
+  const Index index = builder.bind_size(told, "least_index", {lowest_told, 0});
+  builder.require(index, {{"the index ", " is negative"}}, {index});
+}
+
 }  // namespace strop::import::onnx

@@ -49,4 +49,7 @@ DType position_type(const Index& size);
 ValueId position_of_extreme(Node& node, ValueId value, graph::Reduction extreme, size_t axis,
                             bool takes_last);
 
+/// Ends the run if one of these i64 indices is negative, where a lookup would count it from the end.
+void require_not_negative(Node& node, ValueId indices);
+
 }  // namespace strop::import::onnx

@@ -1,8 +1,8 @@
 // Linear quantisation. The integer contractions take the zero points off their operands, and sum in i32.
 
+#include "import/onnx/operators/convolution.hpp"
 #include "import/onnx/operators/elementwise.hpp"
 #include "import/onnx/operators/operands.hpp"
-#include "import/onnx/operators/window.hpp"
 #include "import/quantised.hpp"
 
 namespace strop::import::onnx {

@@ -7,7 +7,6 @@
 
 #include "import/onnx/operators.hpp"
 #include "import/onnx/operators/operands.hpp"
-#include "import/onnx/operators/window.hpp"
 
 namespace strop::import::onnx {
 namespace {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <string_view>
 
 #include "import/onnx/operators/operands.hpp"
@@ -23,20 +22,11 @@ inline int64_t span_of(const graph::WindowAxis& axis) { return (axis.size - 1) *
 Integers list_attribute(Node& node, std::string_view name, size_t count, int64_t least);
 /// Reads strides, dilations, pads and auto_pad.
 Geometry geometry_of(Node& node, const Shape& input, const Integers& kernel, bool rounds_up = false);
+/// The same for a transposed convolution, which also has output_padding and output_shape.
+Geometry transposed_geometry(Node& node, const Shape& input, const Integers& kernel);
 /// How many taps of each window count towards its average, as an `Iota`.
 ValueId tap_counts(Node& node, const Geometry& geometry, bool counts_padding);
 /// The filters' spatial size, which kernel_shape may repeat.
 Integers kernel_of(Node& node, ValueId filters);
-
-/// Conv without its bias: reads all of its attributes.
-ValueId convolve(Node& node, ValueId input, ValueId filters);
-/// The transpose of a convolution, with filters [channels, results / groups, window...].
-ValueId convolve_transposed(Node& node, ValueId input, ValueId filters, const Geometry& geometry,
-                            int64_t groups);
-ValueId add_bias(Node& node, ValueId result, std::optional<ValueId> bias);
-
-/// `front`, and then `back`.
-/// Ends the run if one of these i64 indices is negative, where a lookup would count it from the end.
-void require_not_negative(Node& node, ValueId indices);
 
 }  // namespace strop::import::onnx

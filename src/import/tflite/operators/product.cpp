@@ -1,7 +1,7 @@
 // Convolutions and matrix products. With 8-bit operands they sum in i32, and otherwise in f32.
 #include <algorithm>
 
-#include "import/onnx/operators/window.hpp"
+#include "import/onnx/operators/convolution.hpp"
 #include "import/tflite/codes.hpp"
 #include "import/tflite/layout.hpp"
 #include "import/tflite/operators.hpp"
