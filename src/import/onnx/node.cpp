@@ -18,14 +18,9 @@ using Type = Attribute::Type;
 
 }  // namespace
 
-Node::Node(Translation& translation, const Scope& scope, const NodeProto& proto,
-           std::vector<std::optional<ValueId>> inputs)
-    : Node(translation, proto, std::move(inputs)) {
-  scope_ = &scope;
-}
-
-Node::Node(Translation& translation, const NodeProto& proto, std::vector<std::optional<ValueId>> inputs)
+Node::Node(Translation& translation, const NodeProto& proto, Operands inputs, const Scope* scope)
     : translation_(translation),
+      scope_(scope),
       proto_(proto),
       inputs_(std::move(inputs)),
       inputs_read_(inputs_.size()),
@@ -33,10 +28,10 @@ Node::Node(Translation& translation, const NodeProto& proto, std::vector<std::op
 
 int64_t Node::opset() const { return scope_ != nullptr ? scope_->opset() : borrowed_opset; }
 
-Node Node::within(Translation& body) const {
-  Node inner(body, proto_, {});
-  inner.scope_ = scope_;
-  return inner;
+Node Node::within(Translation& body) const { return {body, proto_, {}, scope_}; }
+
+Node Node::beside(const NodeProto& proto, Operands inputs) const {
+  return {translation_, proto, std::move(inputs), scope_};
 }
 
 std::optional<ValueId> Node::input_of_any_kind(size_t position) {
@@ -103,18 +98,18 @@ std::optional<double> Node::constant_number(size_t position, std::string_view ro
   return number;
 }
 
-const Attribute* Node::attribute(std::string_view name, Type type) {
+const Attribute* Node::attribute_of_any_type(std::string_view name) {
   const auto found = std::ranges::find(proto_.attributes, name, &Attribute::name);
   if (found == proto_.attributes.end()) return nullptr;
-  if (found->type != type) refuse(Fault::model, "the attribute '{}' has the wrong type", name);
-  ignore(name);
+  attributes_read_[static_cast<size_t>(found - proto_.attributes.begin())] = true;
   return &*found;
 }
 
-void Node::ignore(std::string_view name) {
-  const auto found = std::ranges::find(proto_.attributes, name, &Attribute::name);
-  if (found == proto_.attributes.end()) return;
-  attributes_read_[static_cast<size_t>(found - proto_.attributes.begin())] = true;
+const Attribute* Node::attribute(std::string_view name, Type type) {
+  const Attribute* found = attribute_of_any_type(name);
+  if (found != nullptr && found->type != type)
+    refuse(Fault::model, "the attribute '{}' has the wrong type", name);
+  return found;
 }
 
 std::optional<int64_t> Node::integer(std::string_view name) {

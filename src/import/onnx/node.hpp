@@ -15,16 +15,16 @@ class Scope;
 /// one which the function does not know is refused instead of being ignored.
 class Node {
  public:
-  Node(Translation& translation, const Scope& scope, const NodeProto& proto,
-       std::vector<std::optional<ValueId>> inputs);
-  /// A node outside any ONNX model, which has no subgraphs. See borrowed.hpp.
-  Node(Translation& translation, const NodeProto& proto, std::vector<std::optional<ValueId>> inputs);
+  /// Without a scope, it is a node outside any ONNX model, which has no subgraphs. See borrowed.hpp.
+  Node(Translation& translation, const NodeProto& proto, Operands inputs, const Scope* scope = nullptr);
 
   [[nodiscard]] int64_t opset() const;
   [[nodiscard]] Translation& translation() const { return translation_; }
   [[nodiscard]] const Scope& scope() const { return *scope_; }
   /// This node without its inputs, for building in one of its bodies.
   [[nodiscard]] Node within(Translation& body) const;
+  /// Another node that builds where this one does, and has its opset.
+  [[nodiscard]] Node beside(const NodeProto& proto, Operands inputs) const;
   /// In a body, a value of the node `outer` around it.
   ValueId capture(const Node& outer, ValueId value) {
     return translation_.capture(outer.translation_, value);
@@ -65,8 +65,10 @@ class Node {
   std::optional<std::vector<std::string_view>> texts(std::string_view name);
   std::optional<graph::Tensor> tensor(std::string_view name);
   const GraphProto& subgraph(std::string_view name);
+  /// Null where it is absent.
+  const Attribute* attribute_of_any_type(std::string_view name);
   /// For an attribute that has no effect on what Strop computes.
-  void ignore(std::string_view name);
+  void ignore(std::string_view name) { attribute_of_any_type(name); }
   /// A list that was an attribute until `opset`, and is a constant input since.
   std::optional<Integers> integers_moved(std::string_view name, int64_t opset, size_t position);
 
@@ -81,9 +83,9 @@ class Node {
   const Attribute* attribute(std::string_view name, Attribute::Type type);
 
   Translation& translation_;
-  const Scope* scope_ = nullptr;
+  const Scope* scope_;
   const NodeProto& proto_;
-  std::vector<std::optional<ValueId>> inputs_;
+  Operands inputs_;
   std::vector<bool> inputs_read_;
   std::vector<bool> attributes_read_;
 };

@@ -54,16 +54,6 @@ const Operator* find_operator(std::string_view name) {
   return found == table().end() ? nullptr : &found->second;
 }
 
-Values apply_operator(Node& node, std::string_view name, std::vector<std::optional<ValueId>> inputs,
-                      std::vector<Attribute> attributes) {
-  const NodeProto proto{.inputs = std::vector<std::string>(inputs.size()),
-                        .attributes = std::move(attributes)};
-  Node standard(node.translation(), node.scope(), proto, std::move(inputs));
-  Values results = table().at(name).translate(standard);
-  standard.check_all_read();
-  return results;
-}
-
 std::map<std::string, std::string> operator_notes() {
   std::map<std::string, std::string> notes;
   for (const auto& [name, entry] : table()) notes.emplace(name, entry.note);

@@ -17,9 +17,6 @@ struct Operator {
 
 /// Null where there is none.
 const Operator* find_operator(std::string_view name);
-/// Builds a standard operator as a step of `node`, which is another.
-Values apply_operator(Node& node, std::string_view name, std::vector<std::optional<ValueId>> inputs,
-                      std::vector<Attribute> attributes = {});
 
 // The table's parts, one for each file in operators/.
 std::vector<Operator> activation_operators();

@@ -157,7 +157,7 @@ Values Scope::apply_operator(const NodeProto& proto, Operands inputs) const {
            "it has opset {}, but {} is the oldest that is supported. Raise it with onnx.version_converter",
            opset(), oldest_opset);
   }
-  Node node(translation_, *this, proto, std::move(inputs));
+  Node node(translation_, proto, std::move(inputs), this);
   Values results = entry->translate(node);
   node.check_all_read();
   return results;

@@ -1,17 +1,13 @@
 // ONNX Runtime's activations, alone and behind a product. Each is made of the standard operators.
 #include <algorithm>
 #include <array>
-#include <utility>
 
+#include "import/onnx/borrowed.hpp"
 #include "import/onnx/operators.hpp"
 #include "import/onnx/operators/operands.hpp"
 
 namespace strop::import::onnx {
 namespace {
-
-Attribute real_attribute(std::string_view name, double value) {
-  return {.name = name, .type = Attribute::Type::real, .real = static_cast<float>(value)};
-}
 
 ValueId plus_input(Node& node, ValueId value, size_t position) {
   const std::optional<ValueId> term = node.optional_input(position);
@@ -20,17 +16,15 @@ ValueId plus_input(Node& node, ValueId value, size_t position) {
 
 template <bool approximates>
 Values biased_gelu(Node& node) {
-  const Attribute form{
-      .name = "approximate", .type = Attribute::Type::text, .text = approximates ? "tanh" : "none"};
-  return apply_operator(node, "Gelu", {plus_input(node, node.input(0), 1)}, {form});
+  return borrow_all(node, "Gelu", {plus_input(node, node.input(0), 1)},
+                    {{"approximate", approximates ? "tanh" : "none"}});
 }
 
 Values quick_gelu(Node& node) {
-  const Attribute alpha = real_attribute("alpha", node.real("alpha").value_or(1.702F));
-  return apply_operator(node, "Swish", {node.input(0)}, {alpha});
+  return borrow_all(node, "Swish", {node.input(0)}, {{"alpha", node.real("alpha").value_or(1.702F)}});
 }
 
-ValueId activate(Node& node, ValueId input, std::vector<Attribute> parameters) {
+ValueId activate(Node& node, ValueId input, const Settings& parameters) {
   constexpr std::array<std::string_view, 11> known{"Elu",      "HardSigmoid", "HardSwish",      "LeakyRelu",
                                                    "Relu",     "Selu",        "Sigmoid",        "Softplus",
                                                    "Softsign", "Tanh",        "ThresholdedRelu"};
@@ -38,16 +32,16 @@ ValueId activate(Node& node, ValueId input, std::vector<Attribute> parameters) {
   if (name.empty()) return input;
   if (std::ranges::find(known, name) == known.end())
     refuse(Fault::unsupported, "the activation '{}' is not supported", name);
-  return apply_operator(node, name, {input}, std::move(parameters))[0];
+  return borrow(node, name, {input}, parameters);
 }
 
 Values fused_gemm(Node& node) {
-  std::vector<Attribute> parameters;
+  Settings parameters;
   for (const std::string_view name : {"alpha", "beta", "gamma"}) {
     if (const std::optional<double> value = node.real(format("activation_{}", name)))
-      parameters.push_back(real_attribute(name, *value));
+      parameters.push_back({name, *value});
   }
-  return {activate(node, find_operator("Gemm")->translate(node)[0], std::move(parameters))};
+  return {activate(node, find_operator("Gemm")->translate(node)[0], parameters)};
 }
 
 Values fused_conv(Node& node) {
@@ -57,10 +51,9 @@ Values fused_conv(Node& node) {
     if (numbers.size() != 2) refuse(Fault::model, "Clip needs 2 parameters, but has {}", numbers.size());
     return {node.map({sum}, [&](const Scalars& x) { return clamp(x[0], numbers[0], numbers[1]); })};
   }
-  std::vector<Attribute> parameters;
-  for (const double number : numbers)
-    parameters.push_back(real_attribute(parameters.empty() ? "alpha" : "beta", number));
-  return {activate(node, sum, std::move(parameters))};
+  Settings parameters;
+  for (const double number : numbers) parameters.push_back({parameters.empty() ? "alpha" : "beta", number});
+  return {activate(node, sum, parameters)};
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 // quantisation, and `keep_integers` then moves its work onto the integers.
 #include <utility>
 
+#include "import/onnx/borrowed.hpp"
 #include "import/onnx/operators.hpp"
 #include "import/onnx/operators/operands.hpp"
 #include "import/quantised.hpp"
@@ -9,13 +10,9 @@
 namespace strop::import::onnx {
 namespace {
 
-Attribute integer_attribute(std::string_view name, int64_t value) {
-  return {.name = name, .type = Attribute::Type::integer, .integer = value};
-}
-
 ValueId dequantised_input(Node& node, size_t position, size_t scale, size_t zero) {
-  return apply_operator(node, "DequantizeLinear",
-                        {node.input(position), node.input(scale), node.optional_input(zero)})[0];
+  return borrow(node, "DequantizeLinear",
+                {node.input(position), node.input(scale), node.optional_input(zero)});
 }
 
 // The tensor at `position`, which its scale and its zero point follow.
@@ -27,31 +24,7 @@ ValueId dequantised_input(Node& node, size_t position) {
 Values quantised_result(Node& node, ValueId value, size_t position, size_t like = 0) {
   const std::optional<ValueId> given = node.optional_input(position + 1);
   const ValueId zero = given ? *given : node.builder().scalar(0, node.dtype(node.input(like)));
-  return apply_operator(node, "QuantizeLinear", {value, node.input(position), zero});
-}
-
-// Those of the node's attributes that the standard operator has too.
-std::vector<Attribute> passed_on(Node& node, std::initializer_list<std::string_view> numbers,
-                                 std::initializer_list<std::string_view> lists = {}) {
-  std::vector<Attribute> attributes;
-  for (const std::string_view name : numbers)
-    if (const std::optional<int64_t> value = node.integer(name))
-      attributes.push_back(integer_attribute(name, *value));
-  for (const std::string_view name : lists) {
-    if (std::optional<Integers> values = node.integers(name))
-      attributes.push_back({.name = name, .type = Attribute::Type::integers, .integers = std::move(*values)});
-  }
-  return attributes;
-}
-
-void pass_on_real(Node& node, std::string_view name, std::vector<Attribute>& attributes) {
-  if (const std::optional<double> value = node.real(name))
-    attributes.push_back({.name = name, .type = Attribute::Type::real, .real = static_cast<float>(*value)});
-}
-
-void pass_on_text(Node& node, std::string_view name, std::vector<Attribute>& attributes) {
-  if (const std::optional<std::string_view> value = node.text(name))
-    attributes.push_back({.name = name, .type = Attribute::Type::text, .text = *value});
+  return borrow_all(node, "QuantizeLinear", {value, node.input(position), zero});
 }
 
 template <ScalarOp op>
@@ -60,18 +33,13 @@ Values qlinear_binary(Node& node) {
   return quantised_result(node, combine(node, op, left, dequantised_input(node, 3)), 6);
 }
 
-Values qlinear_unary(Node& node, std::string_view name, std::vector<Attribute> attributes = {}) {
-  return quantised_result(
-      node, apply_operator(node, name, {dequantised_input(node, 0)}, std::move(attributes))[0], 3);
+Values qlinear_unary(Node& node, std::string_view name, const Settings& settings = {}) {
+  return quantised_result(node, borrow(node, name, {dequantised_input(node, 0)}, settings), 3);
 }
 
 Values qlinear_sigmoid(Node& node) { return qlinear_unary(node, "Sigmoid"); }
 
-Values qlinear_leaky_relu(Node& node) {
-  std::vector<Attribute> attributes;
-  pass_on_real(node, "alpha", attributes);
-  return qlinear_unary(node, "LeakyRelu", std::move(attributes));
-}
+Values qlinear_leaky_relu(Node& node) { return qlinear_unary(node, "LeakyRelu", passed_on(node, {"alpha"})); }
 
 Values qlinear_softmax(Node& node) {
   // Softmax takes one axis since then, and all from it on before.
@@ -79,40 +47,38 @@ Values qlinear_softmax(Node& node) {
   const int64_t meant = node.integer("opset").value_or(node.opset());
   if ((meant < of_one_axis) != (node.opset() < of_one_axis))
     refuse(Fault::unsupported, "it is Softmax of opset {}, but the model has opset {}", meant, node.opset());
-  return qlinear_unary(node, "Softmax", {integer_attribute("axis", node.integer("axis").value_or(-1))});
+  return qlinear_unary(node, "Softmax", {{"axis", node.integer("axis").value_or(-1)}});
 }
 
-Values qlinear_pool(Node& node, std::string_view name, std::vector<Attribute> attributes) {
+Values qlinear_pool(Node& node, std::string_view name, const Settings& settings) {
   graph::Builder& builder = node.builder();
   ValueId value = dequantised_input(node, 0);
   const size_t rank = node.shape(value).size();
   const bool moves = node.integer("channels_last").value_or(0) != 0 && rank > 2;
   if (moves) value = builder.move_axis(value, rank - 1, 1);
-  value = apply_operator(node, name, {value}, std::move(attributes))[0];
+  value = borrow(node, name, {value}, settings);
   return quantised_result(node, moves ? builder.move_axis(value, 1, rank - 1) : value, 3);
 }
 
 Values qlinear_global_average_pool(Node& node) { return qlinear_pool(node, "GlobalAveragePool", {}); }
 
 Values qlinear_average_pool(Node& node) {
-  std::vector<Attribute> attributes =
-      passed_on(node, {"ceil_mode", "count_include_pad"}, {"kernel_shape", "pads", "strides"});
-  pass_on_text(node, "auto_pad", attributes);
-  return qlinear_pool(node, "AveragePool", std::move(attributes));
+  return qlinear_pool(
+      node, "AveragePool",
+      passed_on(node, {"ceil_mode", "count_include_pad", "kernel_shape", "pads", "strides", "auto_pad"}));
 }
 
 Values qlinear_concat(Node& node) {
-  std::vector<std::optional<ValueId>> parts{dequantised_input(node, 2)};
+  Operands parts{dequantised_input(node, 2)};
   for (size_t position = 5; position < node.input_count(); position += 3)
     parts.emplace_back(dequantised_input(node, position));
-  return quantised_result(
-      node, apply_operator(node, "Concat", std::move(parts), passed_on(node, {"axis"}))[0], 0, 2);
+  return quantised_result(node, borrow(node, "Concat", std::move(parts), passed_on(node, {"axis"})), 0, 2);
 }
 
 Values qlinear_where(Node& node) {
-  const Values chosen =
-      apply_operator(node, "Where", {node.input(0), dequantised_input(node, 1), dequantised_input(node, 4)});
-  return quantised_result(node, chosen[0], 7, 1);
+  const ValueId chosen =
+      borrow(node, "Where", {node.input(0), dequantised_input(node, 1), dequantised_input(node, 4)});
+  return quantised_result(node, chosen, 7, 1);
 }
 
 // Its bias counts in steps of the sums.
@@ -122,9 +88,9 @@ Values quantised_gemm(Node& node) {
     const ValueId value = node.input(position);
     return node.integer(is_transposed).value_or(0) != 0 ? node.builder().move_axis(value, 1, 0) : value;
   };
-  ValueId sums = apply_operator(
-      node, "MatMulInteger",
-      {matrix(0, "transA"), matrix(3, "transB"), node.optional_input(2), node.optional_input(5)})[0];
+  ValueId sums =
+      borrow(node, "MatMulInteger",
+             {matrix(0, "transA"), matrix(3, "transB"), node.optional_input(2), node.optional_input(5)});
   const Shape shape = node.shape(sums);
   if (const std::optional<ValueId> bias = node.optional_input(6))
     sums = combine(node, ScalarOp::add, sums, broadcastable(node, *bias, shape));
@@ -136,9 +102,9 @@ Values quantised_gemm(Node& node) {
   return node.optional_input(7) ? quantised_result(node, result, 7) : Values{result};
 }
 
-Values scaled_product(Node& node, const Values& codes, const Values& scales,
-                      const std::vector<std::optional<ValueId>>& zeros, std::optional<ValueId> bias) {
-  const ValueId sums = apply_operator(node, "MatMulInteger", {codes[0], codes[1], zeros[0], zeros[1]})[0];
+Values scaled_product(Node& node, const Values& codes, const Values& scales, const Operands& zeros,
+                      std::optional<ValueId> bias) {
+  const ValueId sums = borrow(node, "MatMulInteger", {codes[0], codes[1], zeros[0], zeros[1]});
   const Shape shape = node.shape(sums);
   const ValueId factor = broadcastable(node, combine(node, ScalarOp::multiply, scales[0], scales[1]), shape);
   const ValueId result =
@@ -152,20 +118,19 @@ Values matmul_integer_to_float(Node& node) {
 }
 
 Values dynamic_quantize_matmul(Node& node) {
-  const Values left = apply_operator(node, "DynamicQuantizeLinear", {node.input(0)});
+  const Values left = borrow_all(node, "DynamicQuantizeLinear", {node.input(0)});
   return scaled_product(node, {left[0], node.input(1)}, {left[1], node.input(2)},
                         {left[2], node.optional_input(3)}, node.optional_input(4));
 }
 
 Values quantised_attention(Node& node) {
-  std::vector<Attribute> attributes =
-      passed_on(node, {"num_heads", "unidirectional", "do_rotary", "past_present_share_buffer"});
-  for (const std::string_view name : {"scale", "mask_filter_value"}) pass_on_real(node, name, attributes);
+  const Settings settings = passed_on(node, {"num_heads", "unidirectional", "do_rotary",
+                                             "past_present_share_buffer", "scale", "mask_filter_value"});
   const ValueId input = dequantised_input(node, 0, 3, 6);
-  return apply_operator(node, "com.microsoft.Attention",
-                        {input, dequantised_input(node, 1, 4, 7), node.input(2), node.optional_input(5),
-                         node.optional_input(8)},
-                        std::move(attributes));
+  return borrow_all(node, "com.microsoft.Attention",
+                    {input, dequantised_input(node, 1, 4, 7), node.input(2), node.optional_input(5),
+                     node.optional_input(8)},
+                    settings);
 }
 
 // After the two lists of numbers come five tables, the mask, the tables' scales and their zero points.
@@ -177,10 +142,8 @@ Values quantised_embedding(Node& node) {
                          : std::nullopt);
   }
   inputs.push_back(node.optional_input(7));
-  std::vector<Attribute> attributes;
-  pass_on_real(node, "epsilon", attributes);
-  return apply_operator(node, "com.microsoft.EmbedLayerNormalization", std::move(inputs),
-                        std::move(attributes));
+  return borrow_all(node, "com.microsoft.EmbedLayerNormalization", std::move(inputs),
+                    passed_on(node, {"epsilon"}));
 }
 
 // Its weights are transposed, with a scale for each direction or for each column.
@@ -200,12 +163,8 @@ Values dynamic_quantize_lstm(Node& node) {
   Operands inputs{node.input(0), weights(1, 8), weights(2, 10)};
   while (inputs.size() < 8) inputs.push_back(node.optional_input(inputs.size()));
 
-  std::vector<Attribute> attributes = passed_on(node, {"hidden_size", "input_forget"});
-  pass_on_real(node, "clip", attributes);
-  pass_on_text(node, "direction", attributes);
-  if (std::optional<std::vector<std::string_view>> names = node.texts("activations"))
-    attributes.push_back({.name = "activations", .type = Attribute::Type::texts, .texts = std::move(*names)});
-  return apply_operator(node, "LSTM", std::move(inputs), std::move(attributes));
+  return borrow_all(node, "LSTM", std::move(inputs),
+                    passed_on(node, {"hidden_size", "input_forget", "clip", "direction", "activations"}));
 }
 
 Values as_quantize_linear(Node& node) { return find_operator("QuantizeLinear")->translate(node); }

@@ -19,7 +19,7 @@ onnx::Geometry pool_geometry(Node& node, ValueId image) {
   const onnx::NodeProto proto =
       onnx::proto_with({{"strides", Integers{options.stride_h(), options.stride_w()}},
                         {"auto_pad", options.padding() == schema::Padding::SAME ? "SAME_UPPER" : "VALID"}});
-  onnx::Node pool(node.translation(), proto, {});
+  onnx::Node pool = node.beside(proto, {});
   return geometry_of(pool, spatial_shape(node, image), {options.filter_height(), options.filter_width()});
 }
 

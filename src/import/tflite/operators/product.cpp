@@ -214,9 +214,9 @@ Values transposed_convolution(Node& node, const Sliding& sliding, const Permutat
   if (wanted.size() != rank)
     refuse(Fault::model, "its 'output_shape' must have {} sizes, but has {}", rank, wanted.size());
   product.multiply = [&](ValueId input, ValueId filters) {
-    const onnx::Settings steps{{"strides", sliding.strides}, {"dilations", sliding.dilations}};
-    const onnx::NodeProto proto = onnx::proto_with({steps[0], steps[1], {"auto_pad", "SAME_UPPER"}});
-    onnx::Node forward(node.translation(), proto, {});
+    const onnx::NodeProto proto = onnx::proto_with(
+        {{"strides", sliding.strides}, {"dilations", sliding.dilations}, {"auto_pad", "SAME_UPPER"}});
+    onnx::Node forward = node.beside(proto, {});
     const Shape spatial(wanted.begin() + 1, wanted.end() - 1);
     onnx::Geometry geometry = geometry_of(forward, spatial, kernel_of(forward, filters));
     for (graph::WindowAxis& axis : geometry.window) {
