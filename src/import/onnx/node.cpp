@@ -16,6 +16,13 @@ using Type = Attribute::Type;
   refuse(Fault::unsupported, "its '{}' is known only when the model runs, but must be a constant", role);
 }
 
+template <class Number>
+Number only_number(const std::vector<Number>& numbers, std::string_view role) {
+  if (numbers.size() != 1)
+    refuse(Fault::model, "its '{}' must be one number, but has {}", role, numbers.size());
+  return numbers[0];
+}
+
 }  // namespace
 
 Node::Node(Translation& translation, const NodeProto& proto, Operands inputs, const Scope* scope)
@@ -66,6 +73,14 @@ std::vector<Index> Node::sizes(size_t position, std::string_view role, const Siz
   return size_values().bind(builder(), input(position), role, {limit}, scale);
 }
 
+Index Node::single_size(size_t position, std::string_view role, const SizeLimit& limit) {
+  return only_number(sizes(position, role, limit), role);
+}
+
+Index Node::as_size(ValueId value, std::string_view role, int64_t scale) {
+  return size_values().bind(builder(), builder().reshape(value, {}), role, {SizeLimit{}}, scale)[0];
+}
+
 ValueId Node::size_value(const Index& size) {
   return map({}, [&](const Scalars&) { return graph::size_value(size, DType::i64); });
 }
@@ -77,6 +92,10 @@ std::optional<Integers> Node::constant_integers(size_t position, std::string_vie
   const SizeValues::Elements elements = size_values().elements(*value);
   if (!elements || !is_static(*elements)) refuse_variable(role);
   return to_extents(*elements);
+}
+
+int64_t Node::constant_integer(size_t position, std::string_view role) {
+  return only_number(required(constant_integers(position, role), role), role);
 }
 
 std::optional<double> Node::single_number(ValueId value) {
@@ -115,6 +134,11 @@ const Attribute* Node::attribute(std::string_view name, Type type) {
 std::optional<int64_t> Node::integer(std::string_view name) {
   const Attribute* found = attribute(name, Type::integer);
   return found != nullptr ? std::optional(found->integer) : std::nullopt;
+}
+
+bool Node::flag(std::string_view name, bool otherwise) {
+  const std::optional<int64_t> value = integer(name);
+  return value ? *value != 0 : otherwise;
 }
 
 std::optional<double> Node::real(std::string_view name) {

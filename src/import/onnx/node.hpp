@@ -47,17 +47,25 @@ class Node {
   /// refusal and in a new symbol.
   std::vector<Index> sizes(size_t position, std::string_view role, const SizeLimit& limit = {},
                            int64_t scale = 1);
+  /// The same for an input that must be one number.
+  Index single_size(size_t position, std::string_view role, const SizeLimit& limit = {});
+  /// The same for any value of one element.
+  Index as_size(ValueId value, std::string_view role, int64_t scale = 1);
   [[nodiscard]] SizeValues& size_values() const { return translation_.sizes; }
   /// A size as an i64 scalar.
   ValueId size_value(const Index& size);
   /// An input that must be constant; nothing where it is absent.
   std::optional<Integers> constant_integers(size_t position, std::string_view role);
   std::optional<double> constant_number(size_t position, std::string_view role);
+  /// An input that must be one constant integer.
+  int64_t constant_integer(size_t position, std::string_view role);
   /// Of a constant with one element that a double holds exactly.
   std::optional<double> single_number(ValueId value);
   [[nodiscard]] bool is_constant(ValueId value) const { return translation_.known.is_known(value); }
 
   std::optional<int64_t> integer(std::string_view name);
+  /// An integer attribute that is true unless it is 0.
+  bool flag(std::string_view name, bool otherwise = false);
   std::optional<double> real(std::string_view name);
   std::optional<std::string_view> text(std::string_view name);
   std::optional<Integers> integers(std::string_view name);

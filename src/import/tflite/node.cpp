@@ -42,13 +42,6 @@ const schema::Tensor& Node::declared_result(size_t position) const {
   return contents_of(graph_, operand_at(op_.outputs(), position, "output"));
 }
 
-int64_t Node::constant_integer(size_t position, std::string_view role) {
-  const Integers values = onnx::required(constant_integers(position, role), role);
-  if (values.size() != 1)
-    refuse(Fault::model, "its '{}' must be one number, but has {}", role, values.size());
-  return values[0];
-}
-
 ValueId integer_list(graph::Builder& builder, const Integers& values) {
   return builder.constant(
       {DType::i64, {std::ssize(values)}, Bytes::copy_of(std::as_bytes(std::span(values)))});

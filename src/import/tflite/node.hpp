@@ -67,9 +67,6 @@ class Node : public onnx::Node {
   [[nodiscard]] const schema::Tensor& declared_result(size_t position = 0) const;
   [[nodiscard]] DType result_type(size_t position = 0) const { return dtype_of(declared_result(position)); }
 
-  /// An input that must be one constant integer.
-  int64_t constant_integer(size_t position, std::string_view role);
-
   /// Gives the variable that is an input its value after this operator, as real numbers.
   void update(size_t position, ValueId value) { updates_[position] = value; }
   [[nodiscard]] const std::map<size_t, ValueId>& updates() const { return updates_; }

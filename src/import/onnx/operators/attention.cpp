@@ -86,7 +86,7 @@ void hide_keys(Node& node, const Heads& heads, Scoring& scoring, DType dtype) {
   };
   const std::optional<int64_t> left = window_side(node, "left_window_size");
   std::optional<int64_t> right = window_side(node, "right_window_size");
-  if (node.integer("is_causal").value_or(0) != 0) right = 0;
+  if (node.flag("is_causal")) right = 0;
   if (left) scoring.limit(beside_queries(-*left), true);
   if (right) scoring.limit(beside_queries(*right + 1));
   if (mask || lengths || left) scoring.guard_empty_rows();

@@ -109,10 +109,9 @@ Values unpack(Node& node) {
   const size_t axis = axis_in(node.integer("axis").value_or(-1), node.shape(input).size());
   const size_t last = node.shape(input).size() - 1;
   const Index room = node.shape(input)[axis] * bits / coding.width * coding.group;
-  const std::vector<Index> counts = node.sizes(1, "count", {.most = room.bounds().max});
-  if (counts.size() != 1) refuse(Fault::model, "its 'count' must be one number, but is {}", counts.size());
-  builder.require(counts[0], {{"the count must not be negative, but is ", ""}}, counts);
-  const Index count = max(counts[0], 0);
+  const Index given = node.single_size(1, "count", {.most = room.bounds().max});
+  builder.require(given, {{"the count must not be negative, but is ", ""}}, {given});
+  const Index count = max(given, 0);
   const Index groups = ceil_divide(count, coding.group);
   builder.require_equal(node.shape(input)[axis], ceil_divide(groups * coding.width, bits),
                         "the words given and the words that the count needs");

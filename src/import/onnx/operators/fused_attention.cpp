@@ -56,7 +56,7 @@ std::array<ValueId, 2> attend_as_fused(Node& node, const Heads& heads, std::opti
       return select(x[0], graph::literal(0, dtype), graph::literal(penalty, dtype));
     }));
   }
-  if (node.integer("unidirectional").value_or(0) != 0) {
+  if (node.flag("unidirectional")) {
     node.builder().require_equal(heads.past + heads.scores[2], heads.scores[3],
                                  "the numbers of queries and keys in unidirectional attention");
     scoring.limit(query_positions(node, heads, 1));
@@ -67,7 +67,7 @@ std::array<ValueId, 2> attend_as_fused(Node& node, const Heads& heads, std::opti
 Values projected_attention(Node& node) {
   graph::Builder& builder = node.builder();
   for (const std::string_view name : {"do_rotary", "past_present_share_buffer"}) {
-    if (node.integer(name).value_or(0) != 0) refuse(Fault::unsupported, "'{}' is not supported", name);
+    if (node.flag(name)) refuse(Fault::unsupported, "'{}' is not supported", name);
   }
   node.ignore("rotary_embedding_dim");
   shape_of_rank(node, node.input(0), 3, "input");

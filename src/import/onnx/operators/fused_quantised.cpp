@@ -54,7 +54,7 @@ Values qlinear_pool(Node& node, std::string_view name, const Settings& settings)
   graph::Builder& builder = node.builder();
   ValueId value = dequantised_input(node, 0);
   const size_t rank = node.shape(value).size();
-  const bool moves = node.integer("channels_last").value_or(0) != 0 && rank > 2;
+  const bool moves = node.flag("channels_last") && rank > 2;
   if (moves) value = builder.move_axis(value, rank - 1, 1);
   value = borrow(node, name, {value}, settings);
   return quantised_result(node, moves ? builder.move_axis(value, 1, rank - 1) : value, 3);
@@ -86,7 +86,7 @@ Values quantised_gemm(Node& node) {
   const auto matrix = [&](size_t position, std::string_view is_transposed) {
     shape_of_rank(node, node.input(position), 2, position == 0 ? "A" : "B");
     const ValueId value = node.input(position);
-    return node.integer(is_transposed).value_or(0) != 0 ? node.builder().move_axis(value, 1, 0) : value;
+    return node.flag(is_transposed) ? node.builder().move_axis(value, 1, 0) : value;
   };
   ValueId sums =
       borrow(node, "MatMulInteger",

@@ -30,8 +30,8 @@ Values is_nan(Node& node) {
 }
 
 Values is_inf(Node& node) {
-  const bool positive = node.integer("detect_positive").value_or(1) != 0;
-  const bool negative = node.integer("detect_negative").value_or(1) != 0;
+  const bool positive = node.flag("detect_positive", true);
+  const bool negative = node.flag("detect_negative", true);
   return map_floats(node, [&](const Scalar& x) {
     if (!positive && !negative) return graph::literal(0, DType::boolean);
     constexpr double infinity = std::numeric_limits<double>::infinity();

@@ -14,7 +14,7 @@ Values matmul(Node& node) {
 // Swaps the last two axes if the attribute asks for it.
 ValueId transposed_by(Node& node, std::string_view attribute, ValueId value) {
   const size_t rank = node.shape(value).size();
-  if (node.integer(attribute).value_or(0) == 0 || rank < 2) return value;
+  if (!node.flag(attribute) || rank < 2) return value;
   return node.builder().move_axis(value, rank - 1, rank - 2);
 }
 
@@ -46,8 +46,7 @@ Values fused_matmul(Node& node) {
   const auto operand = [&](size_t position, std::string_view rows_are_first, std::string_view is_transposed) {
     ValueId value = node.input(position);
     const size_t rank = node.shape(value).size();
-    if (node.integer(rows_are_first).value_or(0) != 0 && rank > 2)
-      value = node.builder().move_axis(value, 0, rank - 2);
+    if (node.flag(rows_are_first) && rank > 2) value = node.builder().move_axis(value, 0, rank - 2);
     return transposed_by(node, is_transposed, value);
   };
   const ValueId left = operand(0, "transBatchA", "transA");

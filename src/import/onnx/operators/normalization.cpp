@@ -108,8 +108,8 @@ Values group_normalization(Node& node) {
 Values batch_normalization(Node& node) {
   const double epsilon = node.real("epsilon").value_or(usual_epsilon);
   const double momentum = node.real("momentum").value_or(0.9F);
-  const bool is_training = node.opset() >= 14 && node.integer("training_mode").value_or(0) != 0;
-  const bool is_spatial = node.opset() >= 9 || node.integer("spatial").value_or(1) != 0;
+  const bool is_training = node.opset() >= 14 && node.flag("training_mode");
+  const bool is_spatial = node.opset() >= 9 || node.flag("spatial", true);
   const ValueId input = widened(node, node.input(0));
   const auto parameter = [&](size_t position, std::string_view role) {
     if (is_spatial) return node.cast(per_channel(node, position, role, input), node.dtype(input));

@@ -13,8 +13,7 @@ using graph::Reduction;
 
 Geometry pool_geometry(Node& node) {
   return geometry_of(node, spatial_shape(node, node.input(0)),
-                     required(node.integers("kernel_shape"), "kernel_shape"),
-                     node.integer("ceil_mode").value_or(0) != 0);
+                     required(node.integers("kernel_shape"), "kernel_shape"), node.flag("ceil_mode"));
 }
 
 Shape taps_of(const graph::Window& window) {
@@ -74,7 +73,7 @@ ValueId positions_of_maxima(Node& node, ValueId maxima, const Geometry& geometry
 }
 
 Values max_pool(Node& node) {
-  const bool is_column_major = node.integer("storage_order").value_or(0) != 0;
+  const bool is_column_major = node.flag("storage_order");
   const Geometry geometry = pool_geometry(node);
   const ValueId maxima =
       node.builder().window_reduce(node.input(0), Reduction::max, geometry.window, geometry.result);
@@ -85,7 +84,7 @@ Values max_pool(Node& node) {
 Values average_pool(Node& node) {
   const ValueId input = node.input(0);
   const Geometry geometry = pool_geometry(node);
-  const ValueId counts = tap_counts(node, geometry, node.integer("count_include_pad").value_or(0) != 0);
+  const ValueId counts = tap_counts(node, geometry, node.flag("count_include_pad"));
   const Index count = node.builder().graph()[counts].as<graph::Iota>()->value;
   const ValueId sums = node.builder().window_reduce(input, Reduction::sum, geometry.window, geometry.result);
   if (count.is_constant())

@@ -174,7 +174,7 @@ class Layer {
     if (!backwards_.back() && direction != "forward")
       refuse(Fault::model, "there is no direction '{}'", direction);
 
-    batch_first_ = node.opset() >= 14 && node.integer("layout").value_or(0) != 0;
+    batch_first_ = node.opset() >= 14 && node.flag("layout");
     const ValueId input = swapped(node.input(0));
     steps_ = node.shape(input)[0];
     batch_ = node.shape(input)[1];
@@ -273,7 +273,7 @@ Values rnn(Node& node) {
 
 // The gates are update, reset and candidate.
 Values gru(Node& node) {
-  const bool resets_product = node.integer("linear_before_reset").value_or(0) != 0;
+  const bool resets_product = node.flag("linear_before_reset");
   const auto step = [&](const Cell& cell, const Values& states) -> Values {
     const auto times = [](const Scalars& x) { return x[0] * x[1]; };
     const ValueId recurred = cell.recur(states[0], 0, resets_product ? 3 : 2);
@@ -294,7 +294,7 @@ Values gru(Node& node) {
 
 // The gates are input, output, forget and candidate.
 Values lstm(Node& node) {
-  const bool couples_gates = node.integer("input_forget").value_or(0) != 0;
+  const bool couples_gates = node.flag("input_forget");
   const auto step = [&](const Cell& cell, const Values& states) -> Values {
     Node& body = cell.body;
     const ValueId sums = cell.sum(cell.recur(states[0], 0, 4), cell.projected);

@@ -70,7 +70,7 @@ ValueId reduce_in_working_type(Node& node, Reducer reducer, ValueId input, const
 }
 
 ValueId drop_unless_kept(Node& node, ValueId reduced, const Axes& axes) {
-  if (node.integer("keepdims").value_or(1) != 0) return reduced;
+  if (node.flag("keepdims", true)) return reduced;
   const Shape shape = node.shape(reduced);
   Shape rest;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
@@ -83,7 +83,7 @@ template <Reducer reducer, int64_t axes_are_input_since = 18>
 Values reduce_axes(Node& node) {
   const ValueId input = node.input(0);
   const size_t rank = node.shape(input).size();
-  const bool empty_means_none = node.integer("noop_with_empty_axes").value_or(0) != 0;
+  const bool empty_means_none = node.flag("noop_with_empty_axes");
   Axes axes = axes_in(node.integers_moved("axes", axes_are_input_since, 1).value_or(Integers{}), rank);
   if (axes.empty() && !empty_means_none) axes = axes_between(0, rank);
   return {drop_unless_kept(node, reduce_in_working_type(node, reducer, input, axes), axes)};
@@ -103,7 +103,7 @@ Values argument_of(Node& node) {
   const ValueId input = node.input(0);
   const Shape shape = node.shape(input);
   const size_t axis = axis_in(node.integer("axis").value_or(0), shape.size());
-  const bool takes_last = node.integer("select_last_index").value_or(0) != 0;
+  const bool takes_last = node.flag("select_last_index");
   const ValueId positions = position_of_extreme(node, input, extreme, axis, takes_last);
   node.builder().require(shape[axis] - min(element_count(node.shape(positions)), 1),
                          {{format("axis {} is empty, so it has no extreme", axis)}});

@@ -105,7 +105,7 @@ Shape shape_in_run(Node& node, const Shape& from, Shape listed, const std::vecto
 Values reshape(Node& node) {
   const ValueId input = node.input(0);
   const Shape from = node.shape(input);
-  const bool zero_copies = node.integer("allowzero").value_or(0) == 0;
+  const bool zero_copies = !node.flag("allowzero");
   const std::vector<std::optional<Index>> known = node.size_values().known_elements(node.input(1));
   // Beyond these limits a size is wrong anyway, and clamping leaves it wrong.
   Shape listed =

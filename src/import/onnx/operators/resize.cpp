@@ -35,8 +35,8 @@ Method method_of(Node& node) {
                           "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"}),
       choice_of<Rounding>(node, "nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"}),
       node.real("cubic_coeff_a").value_or(-0.75),
-      node.integer("exclude_outside").value_or(0) != 0,
-      node.integer("antialias").value_or(0) != 0 && filter != Filter::nearest,
+      node.flag("exclude_outside"),
+      node.flag("antialias") && filter != Filter::nearest,
       node.real("extrapolation_value").value_or(0)};
 }
 

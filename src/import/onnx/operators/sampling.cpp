@@ -75,7 +75,7 @@ Values grid_sample(Node& node) {
   const ValueId grid =
       builder.with_shape(node.input(1), joined(joined({shape[0]}, points), {std::ssize(image)}),
                          "the sizes of the grid and those that the input calls for");
-  const bool aligns_corners = node.integer("align_corners").value_or(0) != 0;
+  const bool aligns_corners = node.flag("align_corners");
   const Border border = border_of(node, aligns_corners);
   const int64_t count = tap_count(node);
   const DType dtype = node.dtype(node.input(0));
@@ -105,7 +105,7 @@ Values affine_grid(Node& node) {
   if (size.size() != 4 && size.size() != 5)
     refuse(Fault::model, "'size' must have 4 or 5 elements, but has {}", size.size());
   const int64_t rank = std::ssize(size) - 2;
-  const bool aligns_corners = node.integer("align_corners").value_or(0) != 0;
+  const bool aligns_corners = node.flag("align_corners");
   const DType dtype = interpolated_as(node.dtype(node.input(0)));
   const ValueId theta = node.cast(builder.with_shape(node.input(0), {size[0], rank, rank + 1},
                                                      "the sizes of 'theta' and those that 'size' calls for"),

@@ -1,9 +1,11 @@
 // The operators that choose or order elements by their values, and those that accumulate along an axis.
 #include <algorithm>
+#include <functional>
 #include <limits>
 #include <utility>
 
 #include "graph/elements.hpp"
+#include "import/onnx/bodies.hpp"
 #include "import/onnx/operators.hpp"
 
 namespace strop::import::onnx {
@@ -25,16 +27,11 @@ ValueId shifted(Builder& b, ValueId value, size_t axis, int64_t distance, double
   return b.reindex(value, b.shape(value), source, fill);
 }
 
-Index single_size(const std::vector<Index>& sizes, std::string_view role) {
-  if (sizes.size() != 1) refuse(Fault::model, "its '{}' must be one number, but has {}", role, sizes.size());
-  return sizes[0];
-}
-
 // The positions of the true elements of a vector. A constant one gives a static shape.
 ValueId true_positions(Node& node, ValueId mask) {
   Builder& b = node.builder();
   if (!node.is_constant(mask)) return b.compact(mask);
-  const std::vector<double> flags = to_doubles(graph::KnownValues(b.graph()).tensor(mask));
+  const std::vector<double> flags = to_doubles(node.translation().known.tensor(mask));
   const int64_t count = std::ssize(flags) - std::ranges::count(flags, 0);
   return b.add(graph::Compact{count}, {mask}, {DType::i64, {count}});
 }
@@ -59,26 +56,15 @@ Values coordinates_of(Node& node, ValueId positions, const Shape& shape) {
   return coordinates;
 }
 
-// Vectors of one length as the rows (axis 0) or columns (axis 1) of a matrix.
-ValueId stacked(Builder& b, Values vectors, size_t axis) {
-  for (ValueId& vector : vectors) {
-    Shape shape(2, b.shape(vector)[0]);
-    shape[axis] = 1;
-    vector = b.reshape(vector, shape);
-  }
-  return b.concat(std::move(vectors), axis);
-}
-
 Values top_k(Node& node) {
   Builder& b = node.builder();
   const ValueId input = node.input(0);
   const size_t rank = node.shape(input).size();
   const size_t axis = axis_in(node.integer("axis").value_or(-1), rank);
-  const Index count =
-      node.opset() < 10
-          ? required(node.integer("k"), "k")
-          : single_size(node.sizes(1, "K", {.most = node.shape(input)[axis].bounds().max}), "K");
-  const bool largest = node.integer("largest").value_or(1) != 0;
+  const Index count = node.opset() < 10
+                          ? required(node.integer("k"), "k")
+                          : node.single_size(1, "K", {.most = node.shape(input)[axis].bounds().max});
+  const bool largest = node.flag("largest", true);
   node.ignore("sorted");
   const ValueId order =
       b.move_axis(b.sort(b.move_axis(input, axis, rank - 1), largest, count), rank - 1, axis);
@@ -91,7 +77,7 @@ Values non_zero(Node& node) {
   const Shape shape = node.shape(input);
   const ValueId positions = true_positions(node, flattened(b, b.cast(input, DType::boolean)));
   if (shape.empty()) return {b.iota({0, b.shape(positions)[0]}, [](const Coordinates&) { return 0; })};
-  return {stacked(b, coordinates_of(node, positions, shape), 0)};
+  return {stack(b, coordinates_of(node, positions, shape), 0)};
 }
 
 Values compress(Node& node) {
@@ -124,15 +110,13 @@ Groups group_rows(Builder& b, ValueId rows) {
       });
   const ValueId counted = b.scan(b.cast(begins, DType::i64), Reduction::sum, 1);
   const ValueId groups = b.map({counted}, [](const Scalars& x) { return x[0] - 1; });
-  const auto same = [](const Coordinates& at) { return at; };
-  return {order, begins, b.scatter(groups, groups, {1}, {order}, same, std::nullopt)};
+  return {order, begins, b.scatter(groups, groups, {1}, {order}, std::identity{}, std::nullopt)};
 }
 
 // The same for whole columns, compared from the top down. Each round joins the ranks of two rows in one key.
 Groups group_columns(Builder& b, ValueId matrix) {
   const Index columns = b.shape(matrix)[1];
-  const auto same = [](const Coordinates& at) { return at; };
-  Groups groups = group_rows(b, b.reindex(matrix, {max(b.shape(matrix)[0], 1), columns}, same, 0));
+  Groups groups = group_rows(b, b.reindex(matrix, {max(b.shape(matrix)[0], 1), columns}, std::identity{}, 0));
   while (b.shape(groups.ranks)[0] != 1) {
     const Shape halved{ceil_divide(b.shape(groups.ranks)[0], 2), columns};
     const auto every_other = [&](int64_t first) {
@@ -159,16 +143,15 @@ Values unique(Node& node) {
   ValueId first = b.take(groups.order, true_positions(node, groups.begins), 0);
   ValueId inverse = groups.ranks;
   const Index count = b.shape(first)[0];
-  if (node.integer("sorted").value_or(1) == 0) {
+  if (!node.flag("sorted", true)) {
     const ValueId as_met = b.sort(first, false, count);
     first = b.take(first, as_met, 0);
     inverse = b.take(b.sort(as_met, false, count), inverse, 0);
   }
   const ValueId zeros = b.iota({count}, [](const Coordinates&) { return 0; });
   const ValueId ones = b.iota({length}, [](const Coordinates&) { return 1; });
-  const auto same = [](const Coordinates& at) { return at; };
   return {b.take(input, first, axis), first, inverse,
-          b.scatter(zeros, ones, {0}, {inverse}, same, Reduction::sum)};
+          b.scatter(zeros, ones, {0}, {inverse}, std::identity{}, Reduction::sum)};
 }
 
 ValueId corners_of(Node& node, ValueId boxes) {
@@ -188,8 +171,7 @@ Index most_boxes(Node& node, const Index& boxes) {
   const std::optional<ValueId> given = node.optional_input(2);
   if (!given) return 0;
   const int64_t bound = std::max<int64_t>(boxes.bounds().max, 0);
-  if (node.is_constant(*given))
-    return std::clamp<int64_t>(single_size(node.sizes(2, role), role).value(), 0, bound);
+  if (node.is_constant(*given)) return std::clamp<int64_t>(node.single_size(2, role).value(), 0, bound);
   const ValueId cut =
       node.map({*given}, [&](const Scalars& x) { return clamp(x[0], 0, static_cast<double>(bound)); });
   return node.builder().bind_size(cut, role, {0, bound});
@@ -225,7 +207,7 @@ Values non_max_suppression(Node& node) {
       node, b.map({slots}, [](const Scalars& x) { return less(graph::literal(-1, DType::i64), x[0]); }));
   Values columns = coordinates_of(node, used, b.shape(kept));
   columns.back() = b.take(slots, used, 0);
-  return {stacked(b, std::move(columns), 1)};
+  return {stack(b, std::move(columns), 1)};
 }
 
 template <Reduction reduction>
@@ -233,14 +215,13 @@ Values cumulative(Node& node) {
   Builder& b = node.builder();
   ValueId value = node.input(0);
   const Shape shape = b.shape(value);
-  const Index named = single_size(to_shape(required(node.constant_integers(1, "axis"), "axis")), "axis");
-  const size_t axis = axis_in(named.value(), shape.size());
-  const bool reverse = node.integer("reverse").value_or(0) != 0;
+  const size_t axis = axis_in(node.constant_integer(1, "axis"), shape.size());
+  const bool reverse = node.flag("reverse");
   const auto turned = [&](ValueId x) {
     return reverse ? b.slice(x, axis, {shape[axis] - 1, shape[axis], -1}) : x;
   };
   value = turned(value);
-  if (node.integer("exclusive").value_or(0) != 0) {
+  if (node.flag("exclusive")) {
     value = shifted(b, value, axis, 1, identity_of(reduction, node.dtype(value)));
   }
   return {turned(b.scan(value, reduction, axis))};

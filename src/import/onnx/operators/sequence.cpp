@@ -106,7 +106,7 @@ Values split_to_sequence(Node& node) {
   const size_t axis = axis_in(node.integer("axis").value_or(0), shape.size());
   const Index length = shape[axis];
   const std::optional<ValueId> split = node.optional_input(1);
-  const bool keeps_axis = node.integer("keepdims").value_or(1) != 0 || split;
+  const bool keeps_axis = node.flag("keepdims", true) || split;
   std::vector<Index> parts = split ? node.sizes(1, "split") : std::vector<Index>{1};
   if (!split || node.shape(*split).empty()) parts = even_parts(length, parts[0]);
 
@@ -140,7 +140,7 @@ ValueId concat_rows(graph::Builder& builder, ValueId rows, int64_t along, bool i
 Values concat_from_sequence(Node& node) {
   graph::Builder& builder = node.builder();
   const int64_t axis = required(node.integer("axis"), "axis");
-  const bool is_new_axis = node.integer("new_axis").value_or(0) != 0;
+  const bool is_new_axis = node.flag("new_axis");
   if (const auto rows = any_sequence(node, 0).rows) return {concat_rows(builder, *rows, axis, is_new_axis)};
   const Values elements = sequence_input(node, 0);
   if (elements.empty()) refuse(Fault::model, "its sequence is empty");

@@ -149,10 +149,9 @@ ValueId transformed(Node& node, ValueId signal, const Transform& transform) {
 }
 
 Index length_input(Node& node, size_t position, std::string_view role) {
-  const std::vector<Index> sizes = node.sizes(position, role);
-  if (sizes.size() != 1) refuse(Fault::model, "'{}' must be one number, but is {}", role, sizes.size());
-  node.builder().require(sizes[0], {{format("'{}' cannot be ", role), ""}}, {sizes[0]});
-  return max(sizes[0], 0);
+  const Index size = node.single_size(position, role);
+  node.builder().require(size, {{format("'{}' cannot be ", role), ""}}, {size});
+  return max(size, 0);
 }
 
 Index positive(Node& node, const Index& size, std::string_view what) {
@@ -194,8 +193,8 @@ Values dft(Node& node) {
   const size_t axis = axis_in(named[0], shape.size());
   if (axis + 1 == shape.size())
     refuse(Fault::model, "the last axis holds the parts of a number, and is no signal");
-  const bool is_inverse = node.integer("inverse").value_or(0) != 0;
-  const bool is_onesided = node.integer("onesided").value_or(0) != 0;
+  const bool is_inverse = node.flag("inverse");
+  const bool is_onesided = node.flag("onesided");
   if (is_onesided && !is_inverse && shape.back() == 2)
     refuse(Fault::model, "a one-sided transform needs a real signal, but the shape is {}", shape);
   const bool gives_real = is_inverse && is_onesided;
@@ -236,7 +235,7 @@ Values stft(Node& node) {
     frames = node.map({frames, builder.reshape(weights, {length, 1})},
                       [](const Scalars& x) { return x[0] * cast(x[1], x[0].dtype); });
   }
-  const bool is_onesided = node.integer("onesided").value_or(1) != 0;
+  const bool is_onesided = node.flag("onesided", true);
   return {node.cast(transformed(node, frames, {length, -1, is_onesided ? length / 2 + 1 : length}),
                     node.dtype(node.input(0)))};
 }
@@ -248,7 +247,7 @@ DType output_dtype(Node& node) {
 // The sum of each coefficient times the cosine of that many turns over the window.
 Values cosine_window(Node& node, const std::vector<double>& coefficients) {
   const Index size = length_input(node, 0, "size");
-  const Index period = node.integer("periodic").value_or(1) != 0 ? size : size - 1;
+  const Index period = node.flag("periodic", true) ? size : size - 1;
   const DType dtype = output_dtype(node);
   return {node.map({node.builder().positions({size}, 0)}, [&](const Scalars& x) {
     const Scalar angle = cast(x[0], DType::f64) * (2 * std::numbers::pi) / size_value(period, DType::f64);

@@ -43,7 +43,7 @@ Values rotary_embedding(Node& node) {
                   {width, shape[3]});
 
   const Index pairs = width / 2;
-  const bool is_interleaved = node.integer("interleaved").value_or(0) != 0;
+  const bool is_interleaved = node.flag("interleaved");
   const int64_t step = is_interleaved ? 2 : 1;
   const Values operands{widened(node, builder.slice(heads, 3, {0, pairs, step})),
                         widened(node, builder.slice(heads, 3, {is_interleaved ? 1 : pairs, pairs, step})),

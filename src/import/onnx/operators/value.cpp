@@ -111,7 +111,7 @@ Values trilu(Node& node) {
   const ValueId input = node.input(0);
   const Shape shape = node.shape(input);
   if (shape.size() < 2) refuse(Fault::model, "expected matrices, but found the shape {}", shape);
-  const bool upper = node.integer("upper").value_or(1) != 0;
+  const bool upper = node.flag("upper", true);
   const ValueId k = node.optional_input(1) ? scalar_input(node, 1) : node.size_value(0);
   return {node.map({input, diagonals(node, shape), k}, [&](const Scalars& x) {
     return select(upper ? less(x[1], x[2]) : less(x[2], x[1]), graph::literal(0, x[0].dtype), x[0]);
@@ -123,8 +123,8 @@ Values one_hot(Node& node) {
   const ValueId indices = node.input(0);
   Shape shape = node.shape(indices);
   const size_t axis = axis_in(node.integer("axis").value_or(-1), shape.size() + 1);
-  const Index depth = node.size_values().bind(builder, node.cast(scalar_input(node, 1), DType::i64), "depth",
-                                              {SizeLimit{}}, element_count(shape).bounds().max)[0];
+  const Index depth =
+      node.as_size(node.cast(scalar_input(node, 1), DType::i64), "depth", element_count(shape).bounds().max);
   shape.insert(shape.begin() + static_cast<ptrdiff_t>(axis), 1);
   const ValueId spread = builder.reshape(node.cast(indices, DType::i64), shape);
   shape[axis] = depth;

@@ -58,8 +58,7 @@ Values non_max_suppression(Node& node) {
     refuse(Fault::unsupported, "soft suppression is not supported: its sigma must be 0");
   const Index count = shape_of_rank(node, node.input(0), 2, "boxes")[0];
   const ValueId scores = shaped(node, node.input(1), {count}, "scores");
-  const Index most = node.size_values().bind(builder, builder.reshape(node.input(2), {}), "max_output_size",
-                                             {SizeLimit{}}, 1)[0];
+  const Index most = node.as_size(node.input(2), "max_output_size");
   builder.require(most, {{"its 'max_output_size' is ", ""}}, {most});
   const Picks kept(
       node,

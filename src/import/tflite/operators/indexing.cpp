@@ -100,14 +100,9 @@ ValueId by_segments(Node& node, graph::Reduction reduction, const Index& count) 
   return builder.slice(all, 0, {0, count});
 }
 
-Index segment_count(Node& node, ValueId count) {
-  return node.size_values().bind(node.builder(), node.builder().reshape(count, {}), "segments", {SizeLimit{}},
-                                 1)[0];
-}
-
 template <graph::Reduction reduction>
 Values unsorted_segments(Node& node) {
-  return {by_segments(node, reduction, segment_count(node, node.input(2)))};
+  return {by_segments(node, reduction, node.as_size(node.input(2), "segments"))};
 }
 
 Values segment_sum(Node& node) {
@@ -115,7 +110,7 @@ Values segment_sum(Node& node) {
   const ValueId count =
       node.map({node.builder().reduce(node.input(1), graph::Reduction::max, {0})},
                [](const Scalars& x) { return max(x[0], graph::literal(-1, x[0].dtype)) + 1; });
-  return {by_segments(node, graph::Reduction::sum, segment_count(node, count))};
+  return {by_segments(node, graph::Reduction::sum, node.as_size(count, "segments"))};
 }
 
 // A negative index is nowhere on.
@@ -123,8 +118,7 @@ Values one_hot(Node& node) {
   graph::Builder& builder = node.builder();
   Shape shape = node.shape(node.input(0));
   const size_t axis = axis_in(node.options<schema::OneHotOptions>().axis(), shape.size() + 1);
-  const Index depth = node.size_values().bind(builder, builder.reshape(node.input(1), {}), "depth",
-                                              {SizeLimit{}}, element_count(shape).bounds().max)[0];
+  const Index depth = node.as_size(node.input(1), "depth", element_count(shape).bounds().max);
   shape.insert(shape.begin() + static_cast<ptrdiff_t>(axis), 1);
   const ValueId indices = builder.reshape(node.input(0), shape);
   shape[axis] = depth;
