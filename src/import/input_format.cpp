@@ -179,8 +179,7 @@ InputFormat parse_input_format(std::string_view text) {
     } else {
       refuse(Fault::input,
              "the input format '{}' cannot have '{}'. It has at most one each of u8 or f32, nhwc or nchw, "
-             "and rgb "
-             "or bgr",
+             "and rgb or bgr",
              text, part);
     }
   }

@@ -86,6 +86,11 @@ ValueId real_weights(Node& node, size_t position) {
                   [&](const Scalars& x) { return real_of(reinterpret(x[0], dtype), x[1], x[2]); });
 }
 
+ValueId centred(Node& node, ValueId codes, double zero) {
+  return node.builder().map(
+      {codes}, [&](const Scalars& x) { return offset_from(x[0], graph::literal(zero, x[0].dtype)); });
+}
+
 ValueId quantised(Node& node, ValueId value, const schema::Tensor& tensor) {
   const std::optional<Codes> codes = narrow_codes(tensor);
   if (!codes) return value;

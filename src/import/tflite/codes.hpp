@@ -25,6 +25,8 @@ ValueId real_input(Node& node, size_t position);
 ValueId real_weights(Node& node, size_t position);
 /// The reverse of `dequantised`.
 ValueId quantised(Node& node, ValueId value, const schema::Tensor& tensor);
+/// How many steps each code lies above the zero point, as i32.
+ValueId centred(Node& node, ValueId codes, double zero);
 
 /// An element of the operator's result, from a real number: after the activation, and as a code if the result
 /// is quantised.

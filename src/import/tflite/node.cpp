@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "import/onnx/operators/operands.hpp"
+
 namespace strop::import::tflite {
 namespace {
 
@@ -43,8 +45,7 @@ const schema::Tensor& Node::declared_result(size_t position) const {
 }
 
 ValueId integer_list(graph::Builder& builder, const Integers& values) {
-  return builder.constant(
-      {DType::i64, {std::ssize(values)}, Bytes::copy_of(std::as_bytes(std::span(values)))});
+  return builder.constant(onnx::integer_tensor({std::ssize(values)}, values));
 }
 
 ValueId complex_of(Translation& translation, ValueId real, ValueId imaginary) {

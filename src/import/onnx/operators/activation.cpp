@@ -68,11 +68,6 @@ Values celu(Node& node) {
       node, [&](const Scalar& x) { return where_negative(x, call(ScalarOp::expm1, x / alpha) * alpha); });
 }
 
-// log(1 + exp(x)), in a form that cannot overflow.
-Scalar softplus_of(const Scalar& x) {
-  return max(x, number(0, x)) + call(ScalarOp::log1p, call(ScalarOp::exp, -call(ScalarOp::abs, x)));
-}
-
 Values softplus(Node& node) { return map_floats(node, softplus_of); }
 
 Values softsign(Node& node) {

@@ -22,6 +22,11 @@ inline Scalar operator<<(const Scalar& x, int count) { return x << number(count,
 inline Scalar operator>>(const Scalar& x, int count) { return x >> number(count, x); }
 inline Scalar operator&(const Scalar& x, int mask) { return x & number(mask, x); }
 
+/// log(1 + exp(x)), in a form that cannot overflow.
+inline Scalar softplus_of(const Scalar& x) {
+  return max(x, number(0, x)) + call(ScalarOp::log1p, call(ScalarOp::exp, -call(ScalarOp::abs, x)));
+}
+
 /// The node's result is `body` of each element of its first input.
 Values map_input(Node& node, const UnaryBody& body);
 /// The same, but refuses an input that is not of a floating-point type.

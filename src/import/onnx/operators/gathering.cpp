@@ -10,10 +10,6 @@ namespace {
 using graph::Reduction;
 using graph::SliceAxis;
 
-std::vector<Index> part(const std::vector<Index>& items, size_t first, size_t end) {
-  return {items.begin() + static_cast<ptrdiff_t>(first), items.begin() + static_cast<ptrdiff_t>(end)};
-}
-
 // An index as a position from the start, if it always lies within the axis.
 std::optional<Index> position_within(const Index& index, const Index& extent) {
   const auto [low, high] = index.bounds();
@@ -54,14 +50,14 @@ Values gather(Node& node) {
   const Shape from = node.shape(data);
   const Shape taken = node.shape(indices);
   const size_t axis = axis_in(node.integer("axis").value_or(0), from.size());
-  const Shape shape = joined(part(from, 0, axis), taken, part(from, axis + 1, from.size()));
+  const Shape shape = joined(between(from, 0, axis), taken, between(from, axis + 1, from.size()));
 
   const std::optional<Index> formula = node.size_values().formula(indices);
   if (const std::optional<Index> position = formula ? position_within(*formula, from[axis]) : std::nullopt) {
     return {builder.reindex(data, shape, [&](const Coordinates& at) {
       const size_t end = axis + taken.size();
-      const Index along = substitute(*position, graph::axis_variables(taken), part(at, axis, end));
-      return joined(part(at, 0, axis), {along}, part(at, end, at.size()));
+      const Index along = substitute(*position, graph::axis_variables(taken), between(at, axis, end));
+      return joined(between(at, 0, axis), {along}, between(at, end, at.size()));
     })};
   }
   const SizeValues::Elements elements = node.size_values().elements(indices);
@@ -106,14 +102,14 @@ Addressing by_tuples(Node& node, ValueId data, ValueId indices, int64_t batch_di
   std::copy_n(from.begin(), batch, given.begin());
   indices = builder.with_shape(indices, given, "the batch sizes of data and indices");
 
-  const Shape inner = part(from, batch + length, from.size());
-  Addressing addressing{joined(part(given, 0, outer), inner), axes_between(batch, batch + length)};
+  const Shape inner = between(from, batch + length, from.size());
+  Addressing addressing{joined(between(given, 0, outer), inner), axes_between(batch, batch + length)};
   for (size_t i = 0; i < length; ++i) {
     addressing.indices.push_back(builder.reshape(builder.slice(indices, outer, {static_cast<int64_t>(i), 1}),
-                                                 joined(part(given, 0, outer), Shape(inner.size(), 1))));
+                                                 joined(between(given, 0, outer), Shape(inner.size(), 1))));
   }
   addressing.fixed = [=](const Coordinates& at) {
-    return joined(part(at, 0, batch), Coordinates(length, 0), part(at, outer, at.size()));
+    return joined(between(at, 0, batch), Coordinates(length, 0), between(at, outer, at.size()));
   };
   return addressing;
 }

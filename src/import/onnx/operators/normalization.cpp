@@ -63,13 +63,6 @@ Values layer_normalization(Node& node) {
   return centred ? Values{result, saved[0], saved[1]} : Values{result, saved[1]};
 }
 
-Shape shape_with_channels(Node& node, ValueId input) {
-  Shape shape = node.shape(input);
-  if (shape.size() < 2)
-    refuse(Fault::model, "expected batch and channel axes, but found the shape {}", shape);
-  return shape;
-}
-
 // An input with one value for each position along axis 1 of `data`, shaped to broadcast to it.
 ValueId per_channel(Node& node, size_t position, std::string_view role, ValueId data) {
   const Shape shape = node.shape(data);

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <utility>
 
 #include "base/half.hpp"
 
@@ -12,6 +13,13 @@ Shape shape_of_rank(Node& node, ValueId value, size_t rank, std::string_view rol
   if (shape.size() != rank) {
     refuse(Fault::model, "its '{}' must have {} axes, but is {}", role, rank, node.builder().type(value));
   }
+  return shape;
+}
+
+Shape shape_with_channels(Node& node, ValueId input) {
+  Shape shape = node.shape(input);
+  if (shape.size() < 2)
+    refuse(Fault::model, "expected batch and channel axes, but found the shape {}", shape);
   return shape;
 }
 
@@ -64,6 +72,21 @@ ValueId square(Node& node, ValueId value) {
 
 ValueId zeros(Node& node, const Shape& shape, DType dtype) {
   return node.builder().broadcast(node.builder().scalar(0, dtype), shape);
+}
+
+graph::Tensor integer_tensor(Extents extents, std::span<const int64_t> values) {
+  return {DType::i64, std::move(extents), Bytes::copy_of(std::as_bytes(values))};
+}
+
+ValueId size_list(Node& node, const Shape& sizes) {
+  Values elements;
+  for (const Index& size : sizes) elements.push_back(node.builder().reshape(node.size_value(size), {1}));
+  return node.builder().concat(elements, 0);
+}
+
+ValueId diagonal_offsets(Node& node, const Shape& shape) {
+  return node.builder().iota({shape.end()[-2], shape.back()},
+                             [](const Coordinates& at) { return at[1] - at[0]; });
 }
 
 ValueId split_axis(Node& node, ValueId value, size_t axis, int64_t parts) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -18,8 +19,15 @@ inline Shape joined(Shape front, const Shape& middle, const Shape& back = {}) {
   return front;
 }
 
+/// The sizes or coordinates from `first` on, without `end`.
+inline Shape between(const Shape& items, size_t first, size_t end) {
+  return {items.begin() + static_cast<ptrdiff_t>(first), items.begin() + static_cast<ptrdiff_t>(end)};
+}
+
 /// The shape of an operand that must have `rank` axes. `role` names it in a refusal.
 Shape shape_of_rank(Node& node, ValueId value, size_t rank, std::string_view role);
+/// The shape of one that must be [batch, channels, ...].
+Shape shape_with_channels(Node& node, ValueId input);
 /// An operand that must have exactly this shape.
 ValueId shaped(Node& node, ValueId value, const Shape& shape, std::string_view role);
 /// An operand that must broadcast to `shape`. The result has that rank, and each size is that shape's or 1.
@@ -36,6 +44,11 @@ ValueId combine(Node& node, ScalarOp op, ValueId a, ValueId b);
 ValueId multiply(graph::Builder& builder, ValueId left, ValueId right);
 ValueId square(Node& node, ValueId value);
 ValueId zeros(Node& node, const Shape& shape, DType dtype);
+graph::Tensor integer_tensor(Extents extents, std::span<const int64_t> values);
+/// One or more sizes as an i64 vector.
+ValueId size_list(Node& node, const Shape& sizes);
+/// For each element of a matrix with the last two sizes of `shape`, how far it lies above the main diagonal.
+ValueId diagonal_offsets(Node& node, const Shape& shape);
 /// Makes two axes of `axis`, of which the first has `parts` elements.
 ValueId split_axis(Node& node, ValueId value, size_t axis, int64_t parts);
 /// Makes one axis of those from `first` on.

@@ -130,10 +130,8 @@ Values global_lp_pool(Node& node) {
 Values local_response_normalization(Node& node) {
   graph::Builder& builder = node.builder();
   const ValueId input = widened(node, node.input(0));
-  const Shape shape = node.shape(input);
+  const Shape shape = shape_with_channels(node, input);
   const int64_t size = count_attribute(node, "size");
-  if (shape.size() < 2)
-    refuse(Fault::model, "expected batch and channel axes, but found the shape {}", shape);
 
   const double alpha = node.real("alpha").value_or(1e-4F) / static_cast<double>(size);
   const double beta = node.real("beta").value_or(0.75);

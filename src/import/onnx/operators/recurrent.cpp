@@ -7,6 +7,8 @@
 
 #include "import/onnx/bodies.hpp"
 #include "import/onnx/operators.hpp"
+#include "import/onnx/operators/elementwise.hpp"
+#include "import/onnx/operators/operands.hpp"
 
 namespace strop::import::onnx {
 namespace {
@@ -14,8 +16,6 @@ namespace {
 using Activation = std::function<Scalar(const Scalar&)>;
 using Names = std::vector<std::string_view>;
 
-Scalar number(double value, const Scalar& like) { return graph::literal(value, like.dtype); }
-Scalar call(ScalarOp op, const Scalar& x) { return graph::apply(op, {x}); }
 Scalar unless_below(const Scalar& x, double limit, const Scalar& otherwise) {
   return select(less(x, number(limit, x)), otherwise, x);
 }
@@ -40,10 +40,7 @@ constexpr std::array<ActivationKind, 11> activation_kinds{{
     {"Elu",
      [](const Scalar& x, double a, double) { return unless_below(x, 0, call(ScalarOp::expm1, x) * a); }, 1},
     {"Softsign", [](const Scalar& x, double, double) { return x / (call(ScalarOp::abs, x) + 1); }},
-    {"Softplus",
-     [](const Scalar& x, double, double) {
-       return max(x, number(0, x)) + call(ScalarOp::log1p, call(ScalarOp::exp, -call(ScalarOp::abs, x)));
-     }},
+    {"Softplus", [](const Scalar& x, double, double) { return softplus_of(x); }},
 }};
 
 const ActivationKind& activation_kind(std::string_view name) {
@@ -96,9 +93,7 @@ struct Cell {
     return body.builder().slice(value, body.shape(value).size() - 1, {hidden * first, hidden * count});
   }
 
-  [[nodiscard]] ValueId sum(ValueId a, ValueId b) const {
-    return body.map({a, b}, [](const Scalars& x) { return x[0] + x[1]; });
-  }
+  [[nodiscard]] ValueId sum(ValueId a, ValueId b) const { return combine(body, ScalarOp::add, a, b); }
 
   // `state` times the recurrence weights of some gates, with their bias.
   [[nodiscard]] ValueId recur(ValueId state, int64_t first, int64_t count) const {
@@ -126,7 +121,7 @@ ValueId operand(Node& node, size_t position, const Shape& shape, std::string_vie
   graph::Builder& builder = node.builder();
   const DType dtype = node.dtype(node.input(0));
   const std::optional<ValueId> value = node.optional_input(position);
-  if (!value) return builder.broadcast(builder.scalar(0, dtype), shape);
+  if (!value) return zeros(node, shape, dtype);
   if (node.dtype(*value) != dtype)
     refuse(Fault::model, "its {} must be {} like its input, but is {}", what, dtype, node.dtype(*value));
   return builder.with_shape(*value, shape, format("the given and the expected shape of its {}", what));

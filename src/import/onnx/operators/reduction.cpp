@@ -92,9 +92,7 @@ Values reduce_axes(Node& node) {
 template <Reducer reducer>
 Values global_pool(Node& node) {
   const ValueId input = node.input(0);
-  const Shape shape = node.shape(input);
-  if (shape.size() < 2)
-    refuse(Fault::model, "expected batch and channel axes, but found the shape {}", shape);
+  const Shape shape = shape_with_channels(node, input);
   return {reduce_in_working_type(node, reducer, input, axes_between(2, shape.size()))};
 }
 

@@ -187,9 +187,7 @@ Values linear_attention(Node& node) {
 }
 
 ValueId integer_constant(Node& node, std::span<const int64_t> values, Extents extents) {
-  graph::Tensor tensor = graph::Tensor::zeros(DType::i64, std::move(extents));
-  std::ranges::copy(values, tensor.writable<int64_t>().begin());
-  return node.builder().constant(std::move(tensor));
+  return node.builder().constant(integer_tensor(std::move(extents), values));
 }
 
 // How often each of `grams` [count, length] is in each row of `tokens`, with gaps of up to `skips`.

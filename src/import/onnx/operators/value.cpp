@@ -3,13 +3,10 @@
 
 #include "graph/elements.hpp"
 #include "import/onnx/operators.hpp"
+#include "import/onnx/operators/operands.hpp"
 
 namespace strop::import::onnx {
 namespace {
-
-graph::Tensor integer_tensor(Extents extents, const Integers& values) {
-  return {DType::i64, std::move(extents), Bytes::copy_of(std::as_bytes(std::span(values)))};
-}
 
 graph::Tensor constant_value(Node& node) {
   if (const auto tensor = node.tensor("value")) return *tensor;
@@ -17,7 +14,7 @@ graph::Tensor constant_value(Node& node) {
   if (const auto real = node.real("value_float")) return graph::from_doubles(DType::f32, {}, {*real});
   if (const auto reals = node.reals("value_floats"))
     return graph::from_doubles(DType::f32, {std::ssize(*reals)}, *reals);
-  if (const auto integer = node.integer("value_int")) return integer_tensor({}, {*integer});
+  if (const auto integer = node.integer("value_int")) return integer_tensor({}, Integers{*integer});
   if (const auto integers = node.integers("value_ints"))
     return integer_tensor({std::ssize(*integers)}, *integers);
   node.check_all_read();
@@ -42,11 +39,8 @@ Values shape(Node& node) {
   const int64_t end = std::max(position(node.integer("end").value_or(rank)), start);
   const Shape sizes(all.begin() + start, all.begin() + end);
 
-  graph::Builder& builder = node.builder();
-  if (is_static(sizes)) return {builder.constant(integer_tensor({end - start}, to_extents(sizes)))};
-  Values elements;
-  for (const Index& size : sizes) elements.push_back(builder.reshape(node.size_value(size), {1}));
-  return {builder.concat(elements, 0)};
+  if (!is_static(sizes)) return {size_list(node, sizes)};
+  return {node.builder().constant(integer_tensor({end - start}, to_extents(sizes)))};
 }
 
 Values size(Node& node) { return {node.size_value(element_count(node.shape(node.input(0))))}; }
@@ -91,12 +85,6 @@ Values range(Node& node) {
   })};
 }
 
-// For each element of a matrix, how far it lies above the main diagonal.
-ValueId diagonals(Node& node, const Shape& shape) {
-  return node.builder().iota({shape.end()[-2], shape.back()},
-                             [](const Coordinates& at) { return at[1] - at[0]; });
-}
-
 Values eye_like(Node& node) {
   const ValueId input = node.input(0);
   const Shape shape = node.shape(input);
@@ -104,7 +92,8 @@ Values eye_like(Node& node) {
   const std::optional<int64_t> named = node.integer("dtype");
   const DType dtype = named ? dtype_of(*named, "its result") : node.dtype(input);
   const Scalar k = graph::size_value(node.integer("k").value_or(0), DType::i64);
-  return {node.map({diagonals(node, shape)}, [&](const Scalars& x) { return cast(equal(x[0], k), dtype); })};
+  return {node.map({diagonal_offsets(node, shape)},
+                   [&](const Scalars& x) { return cast(equal(x[0], k), dtype); })};
 }
 
 Values trilu(Node& node) {
@@ -113,7 +102,7 @@ Values trilu(Node& node) {
   if (shape.size() < 2) refuse(Fault::model, "expected matrices, but found the shape {}", shape);
   const bool upper = node.flag("upper", true);
   const ValueId k = node.optional_input(1) ? scalar_input(node, 1) : node.size_value(0);
-  return {node.map({input, diagonals(node, shape), k}, [&](const Scalars& x) {
+  return {node.map({input, diagonal_offsets(node, shape), k}, [&](const Scalars& x) {
     return select(upper ? less(x[1], x[2]) : less(x[2], x[1]), graph::literal(0, x[0].dtype), x[0]);
   })};
 }

@@ -9,9 +9,8 @@
 namespace strop::import::tflite {
 namespace {
 
-std::vector<Index> between(const std::vector<Index>& items, size_t first, size_t end) {
-  return {items.begin() + static_cast<ptrdiff_t>(first), items.begin() + static_cast<ptrdiff_t>(end)};
-}
+using onnx::between;
+using onnx::joined;
 
 // The first `batch` axes of the indices run along with the data's.
 Values gather(Node& node) {
@@ -28,14 +27,13 @@ Values gather(Node& node) {
   if (batch > axis) refuse(Fault::model, "its {} batch axes must come before its axis {}", batch, axis);
   const Shape taken = between(given, batch, given.size());
   const Shape inner = between(from, axis + 1, from.size());
-  const ValueId indices =
-      shaped(node, node.input(1), onnx::joined(between(from, 0, batch), taken), "indices");
-  const Shape spread = onnx::joined(onnx::joined(between(from, 0, batch), Shape(axis - batch, 1)), taken,
-                                    Shape(inner.size(), 1));
+  const ValueId indices = shaped(node, node.input(1), joined(between(from, 0, batch), taken), "indices");
+  const Shape spread =
+      joined(joined(between(from, 0, batch), Shape(axis - batch, 1)), taken, Shape(inner.size(), 1));
   return {builder.gather(data, {axis}, {builder.reshape(indices, spread)},
-                         onnx::joined(between(from, 0, axis), taken, inner), [&](const Coordinates& at) {
-                           return onnx::joined(between(at, 0, axis), {0},
-                                               between(at, axis + taken.size(), at.size()));
+                         joined(between(from, 0, axis), taken, inner), [&](const Coordinates& at) {
+                           return joined(between(at, 0, axis), {0},
+                                         between(at, axis + taken.size(), at.size()));
                          })};
 }
 
@@ -83,7 +81,7 @@ ValueId by_segments(Node& node, graph::Reduction reduction, const Index& count) 
   const Shape inner = between(shape, rank, shape.size());
   const ValueId segments =
       builder.reshape(shaped(node, node.input(1), between(shape, 0, rank), "segment_ids"),
-                      onnx::joined(between(shape, 0, rank), Shape(inner.size(), 1)));
+                      joined(between(shape, 0, rank), Shape(inner.size(), 1)));
   const ValueId rows = node.map({segments}, [&](const Scalars& x) {
     const Scalar segment = cast(x[0], DType::i64);
     const Scalar spare = graph::size_value(count, DType::i64);
@@ -95,8 +93,8 @@ ValueId by_segments(Node& node, graph::Reduction reduction, const Index& count) 
   constexpr double greatest = std::numeric_limits<float>::max();
   const double start = std::clamp(identity_of(reduction, dtype), -greatest, greatest);
   const ValueId all = builder.scatter(
-      builder.broadcast(builder.scalar(start, dtype), onnx::joined({count + 1}, inner)), data, {0}, {rows},
-      [&](const Coordinates& at) { return onnx::joined({0}, between(at, rank, at.size())); }, reduction);
+      builder.broadcast(builder.scalar(start, dtype), joined({count + 1}, inner)), data, {0}, {rows},
+      [&](const Coordinates& at) { return joined({0}, between(at, rank, at.size())); }, reduction);
   return builder.slice(all, 0, {0, count});
 }
 

@@ -54,19 +54,14 @@ Values average_pool(Node& node) {
   const std::optional<Quantisation> from = quantisation_of(node.declared_input(0));
   const std::optional<Quantisation> to = quantisation_of(node.declared_result());
   const std::optional<Interval> allowed = to ? allowed_codes(node, pool_activation(node)) : std::nullopt;
-  if (from) {
-    image = node.builder().map({image}, [&](const Scalars& x) {
-      return offset_from(x[0], graph::literal(from->zero_point, x[0].dtype));
-    });
-  }
-  return {channels_last(node.builder(), window_means(node, image, [&](const Scalar& mean) {
-                          if (!from)
-                            return as_result(node, cast(mean, node.dtype(image)), pool_activation(node));
-                          if (!allowed) return as_result(node, mean * from->scale, pool_activation(node));
-                          const Scalar steps =
-                              from->scale == to->scale ? mean : mean * (double{from->scale} / to->scale);
-                          return code_of(steps, graph::literal(to->zero_point, node.result_type()), allowed);
-                        }))};
+  if (from) image = centred(node, image, from->zero_point);
+  const auto finish = [&](const Scalar& mean) {
+    if (!from) return as_result(node, cast(mean, node.dtype(image)), pool_activation(node));
+    if (!allowed) return as_result(node, mean * from->scale, pool_activation(node));
+    const Scalar steps = from->scale == to->scale ? mean : mean * (double{from->scale} / to->scale);
+    return code_of(steps, graph::literal(to->zero_point, node.result_type()), allowed);
+  };
+  return {channels_last(node.builder(), window_means(node, image, finish))};
 }
 
 Values l2_pool(Node& node) {

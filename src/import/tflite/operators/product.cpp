@@ -40,11 +40,6 @@ std::optional<Codes> filter_codes(Node& node, const Product& product) {
   return fits ? codes : std::nullopt;
 }
 
-ValueId centred(Node& node, ValueId codes, double zero) {
-  return node.builder().map(
-      {codes}, [&](const Scalars& x) { return offset_from(x[0], graph::literal(zero, x[0].dtype)); });
-}
-
 ValueId centred_weights(Node& node, const Product& product, const Codes& codes) {
   return centred(node, arranged(node, node.input(weights_position), product.order), codes.zero_points[0]);
 }

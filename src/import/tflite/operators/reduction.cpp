@@ -64,8 +64,7 @@ ValueId sum_over(Node& node, ValueId input, const Axes& axes) {
     if (is_float(node.dtype(reals))) return as_result(node, graph::mean(builder, reals, axes));
     return node.cast(graph::mean(builder, node.cast(reals, DType::i64), axes), dtype);
   }
-  const ValueId offsets = builder.map(
-      {input}, [&](const Scalars& x) { return offset_from(x[0], graph::literal(from->zero_point, dtype)); });
+  const ValueId offsets = centred(node, input, from->zero_point);
   const double divisor = is_mean ? static_cast<double>(std::max<int64_t>(count.value(), 1)) : 1;
   return from_sums(node, builder.reduce(offsets, graph::Reduction::sum, axes), {from->scale / divisor}, 0,
                    Activation::NONE);

@@ -200,8 +200,7 @@ Values with_diagonal(Node& node, ValueId matrices, ValueId diagonals) {
     at.back() = min(at.back(), length - 1);
     return at;
   });
-  const ValueId above =
-      builder.iota({shape.end()[-2], shape.back()}, [](const Coordinates& at) { return at[1] - at[0]; });
+  const ValueId above = diagonal_offsets(node, shape);
   return {node.map({above, spread, matrices}, [](const Scalars& x) {
     return select(equal(x[0], graph::literal(0, DType::i64)), x[1], x[2]);
   })};

@@ -189,10 +189,8 @@ Values pad(Node& node) {
   const ValueId input = layout.enter(node.input(0));
   const std::optional<ValueId> value = node.optional_input(2);
   if (!value) return {layout.leave(builder.pad(input, before, after, zero_of(node.declared_result())))};
-  Values pads;
-  for (const Index& size : onnx::joined(before, after))
-    pads.push_back(builder.reshape(node.size_value(size), {1}));
-  return {pads.empty() ? input : layout.leave(borrow(node, "Pad", {input, builder.concat(pads, 0), value}))};
+  if (before.empty()) return {input};
+  return {layout.leave(borrow(node, "Pad", {input, size_list(node, onnx::joined(before, after)), value}))};
 }
 
 Values mirror_pad(Node& node) {
