@@ -94,6 +94,19 @@ def test_external_data_stays_inside_the_models_folder(external, tmp_path, way):
     assert "outside the model's folder" in refusal(external)
 
 
+@pytest.mark.linux
+def test_a_link_whose_target_is_too_long_to_resolve_is_refused(external, tmp_path):
+    outside = external.with_name("weights.bin").rename(tmp_path / "weights.bin")
+    folder = external.parent
+    for _ in range(20):
+        (folder / ("d" * 250)).mkdir()
+        (folder / "s").symlink_to("d" * 250)
+        folder /= "s"
+    (folder / "link.bin").symlink_to(outside)
+    set_external_entry(external, "location", "s/" * 20 + "link.bin")
+    assert "outside the model's folder" in refusal(external)
+
+
 def test_missing_external_data(external):
     external.with_name("weights.bin").unlink()
     assert "weights.bin is missing" in refusal(external)

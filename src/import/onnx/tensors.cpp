@@ -110,9 +110,10 @@ fs::path external_path(const Source& source, std::string_view location) {
   // A download cache links both the model and its weights into one other folder.
   const auto links_inside = [&] {
     const fs::path target = resolved(path);
+    // A path that is too long to resolve can still be opened. A missing file is reported when it is read.
+    if (std::error_code ignored; target.empty()) return !fs::exists(path, ignored);
     const fs::path model = resolved(*source.folder / fs::path(source.name).filename());
-    return target.empty() || lies_in(target, resolved(*source.folder)) ||
-           lies_in(target, model.parent_path());
+    return lies_in(target, resolved(*source.folder)) || lies_in(target, model.parent_path());
   };
   if (!stays_inside || !links_inside()) {
     refuse(Fault::model,
