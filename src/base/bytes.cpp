@@ -1,11 +1,12 @@
 #include "base/bytes.hpp"
 
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+
+#include "base/process.hpp"
 
 namespace strop {
 namespace {
@@ -48,7 +49,7 @@ Bytes Bytes::reserve(size_t size) {
 }
 
 void Bytes::release_pages() const {
-  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  const size_t page = page_bytes();
   if (backing_ != Backing::read_only_file || size() < page) return;
   const size_t before = reinterpret_cast<uintptr_t>(data()) % page;
   madvise(writable() - before, before + size(), MADV_DONTNEED);

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
+
+#include "base/text.hpp"
 
 namespace strop {
 namespace {
@@ -64,9 +65,7 @@ bool begins_as_onnx(std::string_view head) {
 }
 
 std::string describe_text(std::string_view head) {
-  std::string lower(head);
-  std::ranges::transform(lower, lower.begin(),
-                         [](unsigned char c) { return static_cast<char>(std::tolower(c)); });
+  const std::string lower = lower_case(head);
   if (contains(lower, "<!doctype html") || contains(lower, "<html")) {
     return "a web page, not the model itself: download it again from the link to the raw file";
   }

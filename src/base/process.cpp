@@ -7,13 +7,10 @@
 #include <ctime>
 #include <fstream>
 
+#include "base/text.hpp"
+
 namespace strop {
 namespace {
-
-std::string_view trimmed(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
-  return text.substr(0, text.find_last_not_of(" \t") + 1);
-}
 
 double seconds_on(clockid_t clock) {
   timespec time{};

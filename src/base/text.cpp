@@ -1,5 +1,6 @@
 #include "base/text.hpp"
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 
@@ -53,5 +54,18 @@ std::optional<char32_t> take_character(std::string_view& text) {
 std::string visible(std::string_view text) { return spelled_out(text, false); }
 
 std::string visible_lines(std::string_view text) { return spelled_out(text, true); }
+
+std::string_view trimmed(std::string_view text, std::string_view letters) {
+  text.remove_prefix(std::min(text.find_first_not_of(letters), text.size()));
+  return text.substr(0, text.find_last_not_of(letters) + 1);
+}
+
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& letter : lower) {
+    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
+  }
+  return lower;
+}
 
 }  // namespace strop

@@ -17,4 +17,9 @@ std::string visible(std::string_view text);
 /// The same, but with line ends and tabs left as they are.
 std::string visible_lines(std::string_view text);
 
+/// Without any of `letters` at either end.
+std::string_view trimmed(std::string_view text, std::string_view letters = " \t\r\n");
+/// Only A to Z change, whatever the application's locale.
+std::string lower_case(std::string_view text);
+
 }  // namespace strop

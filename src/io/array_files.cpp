@@ -1,10 +1,10 @@
 #include "io/array_files.hpp"
 
 #include <algorithm>
-#include <cctype>
 
 #include "base/file_kind.hpp"
 #include "base/files.hpp"
+#include "base/text.hpp"
 #include "io/npy.hpp"
 #include "io/onnx_tensor.hpp"
 #include "io/zip.hpp"
@@ -14,11 +14,7 @@ namespace {
 
 constexpr std::string_view npy_suffix = ".npy";
 
-bool has_npy_suffix(std::string_view name) {
-  return name.size() >= npy_suffix.size() &&
-         std::ranges::equal(name.substr(name.size() - npy_suffix.size()), npy_suffix, {},
-                            [](unsigned char letter) { return std::tolower(letter); });
-}
+bool has_npy_suffix(std::string_view name) { return lower_case(name).ends_with(npy_suffix); }
 
 std::vector<NamedArray> parse_npz(const Bytes& contents, const std::string& file) {
   std::vector<NamedArray> arrays;

@@ -6,13 +6,10 @@
 #include <optional>
 #include <set>
 
+#include "base/text.hpp"
+
 namespace strop::io {
 namespace {
-
-std::string_view trimmed(std::string_view text, std::string_view letters = " \t\r\n") {
-  text.remove_prefix(std::min(text.find_first_not_of(letters), text.size()));
-  return text.substr(0, text.find_last_not_of(letters) + 1);
-}
 
 struct NumberedLine {
   uint16_t number = 0;

@@ -1,11 +1,11 @@
 #include "runtime/devices.hpp"
 
 #include <algorithm>
-#include <cctype>
 
 #include "base/error.hpp"
 #include "base/process.hpp"
 #include "base/processors.hpp"
+#include "base/text.hpp"
 #include "runtime/site.hpp"
 #include "target/host.hpp"
 
@@ -93,8 +93,7 @@ Survey survey(const Backend& backend) {
 }
 
 bool mentions(std::string_view text, std::string_view part) {
-  const auto lower = [](unsigned char letter) { return std::tolower(letter); };
-  return !std::ranges::search(text, part, {}, lower, lower).empty();
+  return lower_case(text).find(lower_case(part)) != std::string::npos;
 }
 
 bool is_embedded(const Device& device) { return device.gpu->api == Api::opengl_es; }

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "base/hardware.hpp"
+#include "base/text.hpp"
 #include "target/host.hpp"
 
 namespace strop {
@@ -122,10 +123,8 @@ std::string host_name() {
   const std::array brand{cpuid(extended + 2), cpuid(extended + 3), cpuid(extended + 4)};
   std::array<char, sizeof brand + 1> text{};
   std::memcpy(text.data(), brand.data(), sizeof brand);
-  const std::string name = text.data();
-  const size_t first = name.find_first_not_of(' ');
-  if (first == std::string::npos) return to_string(Isa::x86_64);
-  return name.substr(first, name.find_last_not_of(' ') + 1 - first);
+  const std::string_view name = trimmed(text.data());
+  return name.empty() ? to_string(Isa::x86_64) : std::string(name);
 }
 
 std::vector<std::string> host_features() {

@@ -13,5 +13,11 @@ TEST(Text, WhatATerminalWouldObeyIsSpelledOut) {
   EXPECT_EQ(visible("卷积 é 😀"), "卷积 é 😀");
 }
 
+TEST(Text, IsTrimmedAndLowered) {
+  EXPECT_EQ(trimmed(" \ta b\r\n"), "a b");
+  EXPECT_EQ(trimmed("{}", "}{"), "");
+  EXPECT_EQ(lower_case("NVIDIA É@[Z"), "nvidia É@[z");
+}
+
 }  // namespace
 }  // namespace strop
