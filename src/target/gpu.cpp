@@ -11,9 +11,9 @@ namespace {
 
 constexpr std::array apis{Api::opencl, Api::vulkan, Api::opengl, Api::opengl_es};
 
-// A family's description, with the limits that all its devices have under `api`.
-Gpu under(Api api, const Gpu& family) {
-  Gpu gpu = through(api, family);
+// Adds to a family's limits what holds for every device of its API.
+Gpu with_limits_of_api(Gpu gpu) {
+  const Api api = gpu.api;
   GpuLimits& limits = gpu.limits;
   if (api == Api::opencl) {
     limits.has_i64 = true;
@@ -29,7 +29,7 @@ Gpu under(Api api, const Gpu& family) {
 std::vector<Gpu> known_gpus() {
   std::vector<Gpu> gpus;
   for (const Api api : apis) {
-    for (const Gpu& family : gpu_families()) gpus.push_back(under(api, family));
+    for (const Gpu& family : gpu_families(api)) gpus.push_back(with_limits_of_api(family));
   }
   for (const Gpu& gpu : cuda_families()) gpus.push_back(gpu);
   for (const Gpu& gpu : metal_families()) gpus.push_back(gpu);

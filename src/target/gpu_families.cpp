@@ -5,18 +5,22 @@
 #include <cctype>
 #include <cstdlib>
 
+#include "base/pci_vendors.hpp"
+#include "base/text.hpp"
+
 namespace strop {
 namespace {
 
 // An H100, whose multiprocessors each hold 64 warps and 65,536 registers.
-Gpu nvidia() {
+Gpu nvidia(Api api) {
   return {.family = "nvidia",
           .limits = {.group_size = 1024,
                      .shared_bytes = 48 << 10,
                      .buffer_bytes = 1 << 30,
                      .buffers = 16,
                      .has_i64 = true,
-                     .has_f64 = true},
+                     .has_f64 = true,
+                     .has_dot_products = api == Api::vulkan},
           .units = 132,
           .multiplies_per_unit = 128,
           .subgroup = 32,
@@ -89,10 +93,11 @@ Gpu mali() {
 }
 
 // A G77, which stands for all that are later too.
-Gpu mali_valhall() {
+Gpu mali_valhall(Api api) {
   Gpu gpu = mali();
   gpu.family = "mali-valhall";
   gpu.limits.group_size = 128;
+  gpu.limits.has_dot_products = api == Api::opencl;
   gpu.units = 4;
   gpu.multiplies_per_unit = 32;
   gpu.subgroup = 16;
@@ -162,25 +167,28 @@ Gpu software_gpu() {
 // A device's vendor and name, as words in lower case.
 class Words {
  public:
-  explicit Words(const GpuIdentity& identity) : text_(" " + identity.vendor + " " + identity.name) {
+  explicit Words(const GpuIdentity& identity)
+      : text_(lower_case(" " + identity.vendor + " " + identity.name)) {
     for (char& letter : text_) {
-      const auto code = static_cast<unsigned char>(letter);
-      letter = std::isalnum(code) != 0 ? static_cast<char>(std::tolower(code)) : ' ';
+      if (std::isalnum(static_cast<unsigned char>(letter)) == 0) letter = ' ';
     }
   }
 
-  [[nodiscard]] bool has(std::initializer_list<std::string> starts) const {
-    return std::ranges::any_of(
-        starts, [&](const std::string& start) { return text_.find(" " + start) != std::string::npos; });
+  [[nodiscard]] bool has(std::initializer_list<std::string_view> starts) const {
+    return std::ranges::any_of(starts,
+                               [&](std::string_view start) { return find(start) != std::string::npos; });
   }
   /// Of the first word that begins with `start`, or 0.
-  [[nodiscard]] int number_after(const std::string& start) const {
-    const size_t at = text_.find(" " + start);
+  [[nodiscard]] int number_after(std::string_view start) const {
+    const size_t at = find(start);
     if (at == std::string::npos) return 0;
     return static_cast<int>(std::strtol(text_.c_str() + at + 1 + start.size(), nullptr, 10));
   }
 
  private:
+  /// The place of the space before it.
+  [[nodiscard]] size_t find(std::string_view start) const { return text_.find(" " + std::string(start)); }
+
   std::string text_;
 };
 
@@ -190,11 +198,12 @@ Gpu family_of(const GpuIdentity& identity, const Words& words) {
   for (const int bifrost : {31, 51, 52, 71, 72, 76}) {
     if (words.number_after("mali g") == bifrost) return mali();
   }
-  if (words.has({"mali", "immortalis"})) return mali_valhall();
-  if (words.has({"adreno", "qualcomm", "freedreno"}) || identity.vendor_id == 0x5143) return adreno();
-  if (words.has({"nvidia", "geforce", "nouveau"}) || identity.vendor_id == 0x10de) return nvidia();
-  if (words.has({"amd", "radeon", "advanced micro", "gfx"}) || identity.vendor_id == 0x1002) return amd();
-  if (words.has({"intel"}) || identity.vendor_id == 0x8086) return intel();
+  if (words.has({"mali", "immortalis"})) return mali_valhall(identity.api);
+  if (words.has({"adreno", "qualcomm", "freedreno"}) || identity.vendor_id == pci::qualcomm) return adreno();
+  if (words.has({"nvidia", "geforce", "nouveau"}) || identity.vendor_id == pci::nvidia)
+    return nvidia(identity.api);
+  if (words.has({"amd", "radeon", "advanced micro", "gfx"}) || identity.vendor_id == pci::amd) return amd();
+  if (words.has({"intel"}) || identity.vendor_id == pci::intel) return intel();
   return unknown_gpu();
 }
 
@@ -216,17 +225,26 @@ int units_of(const GpuIdentity& identity, const Words& words, const Gpu& family)
 
 }  // namespace
 
-std::vector<Gpu> gpu_families() {
-  return {Gpu{}, nvidia(), amd(), intel(), mali(), mali_valhall(), mali_midgard(), adreno()};
-}
-
 Gpu through(Api api, Gpu family) {
   family.api = api;
-  family.limits.has_dot_products = family.family == (api == Api::opencl ? "mali-valhall" : "nvidia") &&
-                                   (api == Api::opencl || api == Api::vulkan);
   // Only Vulkan replays a recording. On an H100 the others take twice as long over a launch.
   if (api != Api::vulkan) family.launch_cycles *= 2;
   return family;
+}
+
+std::vector<Gpu> gpu_families(Api api) {
+  std::vector<Gpu> families{Gpu{},  nvidia(api),       amd(),          intel(),
+                            mali(), mali_valhall(api), mali_midgard(), adreno()};
+  for (Gpu& family : families) family = through(api, family);
+  return families;
+}
+
+GpuLimits usable_limits(GpuLimits own, const Gpu& family) {
+  // A device's own limit holds only for kernels with few registers.
+  own.group_size = std::min(own.group_size, family.limits.group_size);
+  // Kernels index with signed 32-bit integers.
+  own.buffer_bytes = std::min<int64_t>(own.buffer_bytes, INT32_MAX) / gpu_alignment * gpu_alignment;
+  return own;
 }
 
 Gpu describe_gpu(const GpuIdentity& identity) {
@@ -235,12 +253,7 @@ Gpu describe_gpu(const GpuIdentity& identity) {
   const Words words(identity);
   const Gpu family = family_of(identity, words);
   Gpu gpu = through(identity.api, family);
-  gpu.limits = identity.limits;
-  // A device's own limit holds only for kernels with few registers.
-  gpu.limits.group_size = std::min(identity.limits.group_size, family.limits.group_size);
-  // Kernels index with signed 32-bit integers.
-  gpu.limits.buffer_bytes =
-      std::min<int64_t>(identity.limits.buffer_bytes, INT32_MAX) / gpu_alignment * gpu_alignment;
+  gpu.limits = usable_limits(identity.limits, family);
   gpu.units = units_of(identity, words, family);
   gpu.memory_bytes_per_cycle = family.memory_bytes_per_cycle * gpu.units / family.units;
   if (identity.subgroup > 0) gpu.subgroup = identity.subgroup;

@@ -3,14 +3,13 @@
 #include <cstdlib>
 
 #include "base/clocks.hpp"
+#include "base/pci_vendors.hpp"
 #include "base/process.hpp"
 #include "base/processors.hpp"
 #include "timing/nvml.hpp"
 
 namespace strop::timing {
 namespace {
-
-constexpr uint32_t nvidia_vendor = 0x10de;
 
 void note_clocks(MachineState& state, const Clocks& clocks, bool is_of_gpu) {
   (is_of_gpu ? state.gpu_mhz : state.cpu_mhz) = clocks.highest_mhz;
@@ -30,7 +29,7 @@ MachineState look_at_machine(const runtime::Device& device) {
   note_clocks(state, processor_clocks(processors, root), false);
   if (const std::optional<GpuIdentity>& gpu = device.gpu) {
     note_clocks(state, gpu_clocks(gpu->vendor_id, root), true);
-    if (!state.gpu_mhz && (gpu->api == Api::cuda || gpu->vendor_id == nvidia_vendor))
+    if (!state.gpu_mhz && (gpu->api == Api::cuda || gpu->vendor_id == pci::nvidia))
       state.gpu_mhz = nvidia_clock_mhz(gpu->name);
   }
   if (const std::optional<ProcessorTimes> times = processor_times(processors, root)) {

@@ -9,12 +9,11 @@
 #include <sstream>
 
 #include "base/format.hpp"
+#include "base/pci_vendors.hpp"
 #include "base/process.hpp"
 
 namespace strop {
 namespace {
-
-constexpr uint32_t amd_vendor = 0x1002;
 
 struct SystemFiles {
   [[nodiscard]] std::string word(const std::string& path) const {
@@ -79,7 +78,7 @@ Clocks gpu_clocks(uint32_t vendor, const std::string& root) {
       system.take_clock(clocks.highest_mhz, monitor + "/freq1_input", 1e6);
     // AMD's `auto` reaches the highest clock under load.
     const std::string level = card + "/device/power_dpm_force_performance_level";
-    if (vendor == amd_vendor && system.word(level) == "low" && card.find('-') == std::string::npos)
+    if (vendor == pci::amd && system.word(level) == "low" && card.find('-') == std::string::npos)
       clocks.settings.push_back({level, "low", "high"});
   }
   return clocks;
