@@ -7,11 +7,11 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <thread>
 
 #include "base/files.hpp"
 #include "base/thread.hpp"
 #include "runtime/devices.hpp"
+#include "runtime/drivers/common.hpp"
 #include "runtime/drivers/gpu.hpp"
 #include "support/gpus.hpp"
 #include "support/refusal.hpp"
@@ -168,8 +168,8 @@ TEST_P(SourceDriver, ServesSeveralThreadsAtOnce) {
 
 TEST_P(SourceDriver, QuotesTheDriverOnARejectedKernelAndGoesOn) {
   const auto load = [&] { connection->load(std::vector{mapping("x"), mapping("x + nowhere")}, 0); };
-  EXPECT_THAT(testing::refusal_of(Fault::device, load),
-              ::testing::AllOf(::testing::HasSubstr("rejected kernel 1"), ::testing::HasSubstr("nowhere")));
+  EXPECT_THAT(load, ::testing::ThrowsMessage<gpu::RejectedKernel>(::testing::AllOf(
+                        ::testing::HasSubstr("rejected kernel 1"), ::testing::HasSubstr("nowhere"))));
   EXPECT_EQ(Chain(*connection, *load_pair()).of(1), 4);
 }
 

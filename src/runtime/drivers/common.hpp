@@ -11,11 +11,19 @@
 #include <mutex>
 #include <span>
 #include <utility>
+#include <vector>
 
 #include "base/error.hpp"
 #include "runtime/drivers/gpu.hpp"
 
 namespace strop::runtime::gpu {
+
+inline constexpr int64_t mebibyte = 1 << 20;
+
+/// For a list of extensions, with spaces between them.
+inline bool has_word(std::string_view words, std::string_view word) {
+  return format(" {} ", words).find(format(" {} ", word)) != std::string::npos;
+}
 
 /// Whether commands with these ranges must run one after the other.
 inline bool conflict(std::span<const Range> first, std::span<const Range> second) {
@@ -66,10 +74,26 @@ inline std::chrono::milliseconds longest_poll(const Listing& listing) {
   return std::chrono::milliseconds(listing.identity.is_software || listing.is_unified ? 0 : 5);
 }
 
-/// The order in which a driver lists its devices: cards, then those that share the host's memory, then
-/// software.
-inline std::pair<bool, bool> listing_rank(const Listing& listing) {
-  return {listing.identity.is_software, listing.is_unified};
+/// A device that is not yet opened, with what its API knows it by.
+template <class Handle>
+struct Found {
+  Handle handle{};
+  Listing listing;
+};
+
+/// Keeps `devices` in the order of `rank`, and those of one rank in the order in which they came.
+template <class Item, class Rank>
+void insert_by_rank(std::vector<Item>& devices, Item device, const Rank& rank) {
+  const auto place = std::ranges::upper_bound(devices, rank(device), {}, rank);
+  devices.insert(place, std::move(device));
+}
+
+/// The usual order: cards, then devices that share the host's memory, then software.
+template <class Handle>
+void insert_cards_first(std::vector<Found<Handle>>& devices, Found<Handle> device) {
+  insert_by_rank(devices, std::move(device), [](const Found<Handle>& each) {
+    return std::pair(each.listing.identity.is_software, each.listing.is_unified);
+  });
 }
 
 /// Opens a driver's device at its first use. It is never closed: by the time that static objects end, the
@@ -81,6 +105,30 @@ Connection& lasting_connection(size_t device, const Arguments&... arguments) {
   const std::scoped_lock lock(mutex);
   return opened.try_emplace(device, arguments...).first->second;
 }
+
+/// `list` and `connect` of a driver whose `Device` is made of a handle and a listing. `FindAll` is called
+/// until it has once succeeded.
+template <class Device, class Handle, std::vector<Found<Handle>> (*FindAll)()>
+class Roster {
+ public:
+  static std::vector<Listing> list() {
+    std::vector<Listing> listings;
+    for (const Found<Handle>& each : found()) listings.push_back(each.listing);
+    return listings;
+  }
+
+  static Connection& connect(size_t device) {
+    const Found<Handle>& chosen = found().at(device);
+    return lasting_connection<Device>(device, chosen.handle, chosen.listing);
+  }
+
+ private:
+  // Never destroyed, since connections may refer to it.
+  static const std::vector<Found<Handle>>& found() {
+    static const auto& all = *new std::vector<Found<Handle>>(FindAll());
+    return all;
+  }
+};
 
 /// A forked child has none of a driver's threads, and could wait for them for ever.
 class ForkGuard {

@@ -129,8 +129,8 @@ struct Listing {
   std::string driver;  ///< its name and version
   int64_t memory_bytes = 0;
   bool is_unified = false;
-  std::string
-      obstacle;  ///< why Strop cannot use it, as a phrase. It is listed only to keep the others' numbers.
+  /// Why Strop cannot use it, as a phrase. It is then listed only to keep the others' numbers.
+  std::string obstacle;
 };
 
 }  // namespace strop::runtime::gpu

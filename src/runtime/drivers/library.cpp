@@ -24,10 +24,8 @@ Library::Library(const VendorLibrary& library) {
   refuse(Fault::device, "{}; {}", obstacle, remedy);
 }
 
-void* Library::find(const char* function) const { return dlsym(handle_, function); }
-
 void* Library::require(const char* function) const {
-  void* address = find(function);
+  void* address = dlsym(handle_, function);
   if (address == nullptr) refuse(Fault::device, "{} has no {}; install a newer one", name_, function);
   return address;
 }

@@ -48,7 +48,6 @@ Connection& connect_if_it_fits(const artifact::GpuProgram& program, const Device
   int64_t working = 0;
   for (const auto& [residence, bytes] : program.blocks)
     (residence == artifact::Residence::weights ? weights : working) += bytes;
-  constexpr int64_t mebibyte = 1 << 20;
   const auto refuse_with = [&](const std::string& offered, std::string_view remedy) {
     refuse(Fault::device,
            "it does not fit {} ({}), which has {}: it needs {} MiB for weights and {} MiB for a run. Compile "

@@ -4,12 +4,14 @@
 #include <bit>
 
 #include "base/arithmetic.hpp"
+#include "base/pci_vendors.hpp"
 #include "runtime/drivers/cuda/modules.hpp"
 
 namespace strop::runtime::cuda {
 namespace {
 
-constexpr int64_t mebibyte = 1 << 20;
+using gpu::mebibyte;
+
 constexpr int most_parameter_bytes = 4096;
 
 class Block final : public gpu::Buffer {
@@ -50,7 +52,7 @@ gpu::Listing describe(size_t ordinal) {
   const int capability = ask(DeviceAttribute::capability_major) * 10 + ask(DeviceAttribute::capability_minor);
   gpu::Listing listing{.identity = {.api = Api::cuda,
                                     .vendor = "NVIDIA",
-                                    .vendor_id = 0x10de,
+                                    .vendor_id = pci::nvidia,
                                     .name = name.data(),
                                     .limits = {.group_size = ask(DeviceAttribute::group_size),
                                                .shared_bytes = ask(DeviceAttribute::shared_bytes),

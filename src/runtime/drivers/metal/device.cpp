@@ -10,10 +10,7 @@
 namespace strop::runtime::metal {
 namespace {
 
-struct Found {
-  Id handle = nullptr;
-  gpu::Listing listing;
-};
+using Found = gpu::Found<Id>;
 
 gpu::Listing listing_of(Id device, const std::string& driver) {
   MetalReport report{.name = text_of(mtl::name(device)),
@@ -42,25 +39,18 @@ std::vector<Found> find_all() {
   const std::string driver =
       "Metal, macOS " + text_of(ns::system_version(ns::process_info(class_named("NSProcessInfo"))));
   // Cards come first. Metal promises no order, and a tuner's agent must count as its parent does.
-  const auto rank = [](Id device) {
-    return std::pair(mtl::has_unified_memory(device), mtl::registry_id(device));
+  const auto rank = [](const Found& device) {
+    return std::pair(mtl::has_unified_memory(device.handle), mtl::registry_id(device.handle));
   };
-  std::vector<Found> found(count);
+  std::vector<Found> found;
   for (uint64_t i = 0; i < count; ++i) {
     Id device = ns::object_at(devices.get(), i);
-    size_t place = 0;
-    for (uint64_t j = 0; j < count; ++j) {
-      if (std::pair(rank(ns::object_at(devices.get(), j)), j) < std::pair(rank(device), i)) ++place;
-    }
-    found[place] = {retain(device), listing_of(device, driver)};
+    gpu::insert_by_rank(found, Found{retain(device), listing_of(device, driver)}, rank);
   }
   return found;
 }
 
-const std::vector<Found>& all_found() {
-  static const auto& found = *new std::vector<Found>(find_all());  // connections refer to it until the end
-  return found;
-}
+using Roster = gpu::Roster<Device, Id, find_all>;
 
 class Kernels final : public gpu::Kernels {
  public:
@@ -161,15 +151,8 @@ std::unique_ptr<gpu::Kernels> Device::load(std::span<const artifact::GpuKernel> 
   return std::make_unique<Kernels>(*this, build_pipelines(*this, kernels));
 }
 
-std::vector<gpu::Listing> list() {
-  std::vector<gpu::Listing> listings;
-  for (const Found& found : all_found()) listings.push_back(found.listing);
-  return listings;
-}
+std::vector<gpu::Listing> list() { return Roster::list(); }
 
-gpu::Connection& connect(size_t device) {
-  const Found& found = all_found().at(device);
-  return gpu::lasting_connection<Device>(device, found.handle, found.listing);
-}
+gpu::Connection& connect(size_t device) { return Roster::connect(device); }
 
 }  // namespace strop::runtime::metal

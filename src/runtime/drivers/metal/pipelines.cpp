@@ -1,5 +1,6 @@
 // Metal keeps what it has compiled in a cache of its own, by source, so Strop keeps nothing.
 #include "base/parallel.hpp"
+#include "base/text.hpp"
 #include "runtime/drivers/common.hpp"
 #include "runtime/drivers/metal/device.hpp"
 
@@ -23,10 +24,11 @@ Id string_of(const char* text) { return ns::string_with(class_named("NSString"),
 
 Pipeline build_pipeline(const Device& device, const artifact::GpuKernel& kernel, size_t number) {
   const Pool pool;
-  const auto reject = [&](std::string reason) {
-    reason.erase(reason.find_last_not_of(" \n") + 1);
-    throw gpu::RejectedKernel(format("the Metal device '{}'", device.identity().name), number, reason);
+  const auto reject = [&](std::string_view reason) {
+    throw gpu::RejectedKernel(format("the Metal device '{}'", device.identity().name), number,
+                              std::string(trimmed(reason)));
   };
+
   Id source = string_of(kernel.source.c_str());
   if (source == nullptr) reject("its source is not UTF-8. Compile the model again");
   // Warnings set the error too, so only a null result is a failure.

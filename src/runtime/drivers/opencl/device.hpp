@@ -13,13 +13,16 @@
 
 namespace strop::runtime::opencl {
 
-inline constexpr uint32_t nvidia_vendor = 0x10DE;
-
 bool has_extension(cl_device_id id, std::string_view name);
+
+struct Handles {
+  cl_platform_id platform = nullptr;
+  cl_device_id device = nullptr;
+};
 
 class Device final : public gpu::Connection {
  public:
-  Device(cl_platform_id platform, cl_device_id id, gpu::Listing listing);
+  Device(Handles handles, gpu::Listing listing);
 
   std::unique_ptr<gpu::Buffer> allocate(int64_t bytes, artifact::Residence residence) override;
   void write(gpu::Buffer& buffer, int64_t offset, std::span<const std::byte> bytes) override;

@@ -2,10 +2,12 @@
 // are joined into a few programs, each of which is built by one thread and is one entry of the cache.
 #include <algorithm>
 #include <cctype>
+#include <optional>
 #include <set>
 
 #include "base/error.hpp"
 #include "base/parallel.hpp"
+#include "base/pci_vendors.hpp"
 #include "runtime/drivers/binary_cache.hpp"
 #include "runtime/drivers/opencl/device.hpp"
 
@@ -51,23 +53,36 @@ std::string joined_source(std::span<const artifact::GpuKernel> kernels, std::spa
   return text;
 }
 
-constexpr const char* plain_options = "-cl-std=CL1.2";
+/// How a device offers dot products. Compilers define the macros of extensions that the device lacks, so
+/// kernels test one of Strop's own, and without it multiply the bytes one by one.
+struct DotExtension {
+  std::string_view macro;
+  std::string_view language;
+};
+
+constexpr std::string_view usual_language = "CL1.2";
+
+std::optional<DotExtension> dot_extension_of(cl_device_id id) {
+  if (has_extension(id, "cl_arm_integer_dot_product_int8"))
+    return DotExtension{"STROP_ARM_DOT", usual_language};
+  if (has_extension(id, "cl_khr_integer_dot_product") &&
+      text_of(cl().GetDeviceInfo, id, CL_DEVICE_VERSION).starts_with("OpenCL 3."))
+    return DotExtension{"STROP_KHR_DOT", "CL3.0"};
+  return std::nullopt;
+}
+
+[[noreturn]] void reject(const Device& device, size_t kernel, const std::string& reason) {
+  throw gpu::RejectedKernel(format("the OpenCL device '{}'", device.listing().identity.name), kernel, reason);
+}
 
 class ProgramBuilder {
  public:
-  explicit ProgramBuilder(Device& device) : device_(device), id_(device.id()) {
+  explicit ProgramBuilder(Device& device) : device_(device), id_(device.id()), dots_(dot_extension_of(id_)) {
     const auto floats = number_of<cl_device_fp_config>(cl().GetDeviceInfo, id_, CL_DEVICE_SINGLE_FP_CONFIG);
     if ((floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0)
       options_ += " -cl-fp32-correctly-rounded-divide-sqrt";
     // Its optimiser makes calls that its own interpreter lacks, such as `llvm.abs`.
     if (device.listing().identity.name.starts_with("Oclgrind")) options_ += " -cl-opt-disable";
-    // Compilers define the macros of extensions that the device lacks, so kernels go by these.
-    if (has_extension(id_, "cl_arm_integer_dot_product_int8")) {
-      dot_options_ = "-cl-std=CL1.2 -DSTROP_ARM_DOT";
-    } else if (has_extension(id_, "cl_khr_integer_dot_product") &&
-               text_of(cl().GetDeviceInfo, id_, CL_DEVICE_VERSION).starts_with("OpenCL 3.")) {
-      dot_options_ = "-cl-std=CL3.0 -DSTROP_KHR_DOT";
-    }
     key_start_ = format("opencl\n{}\n{}\n{}\n{}\n", device.listing().identity.name, device.listing().driver,
                         text_of(cl().GetDeviceInfo, id_, CL_DEVICE_VERSION), options_);
   }
@@ -75,8 +90,7 @@ class ProgramBuilder {
   /// Null, with the driver's reasons in `log`, if it rejects the source.
   Owned<cl_program> build(const std::string& source, std::string& log) const {
     const std::string key = key_start_ + source;
-    const bool has_dots = source.find("STROP_ARM_DOT") != std::string::npos;
-    const std::string options = format("{} {}", has_dots ? dot_options_ : plain_options, options_);
+    const std::string options = options_for(source);
     if (Owned<cl_program> cached = from_cache(key, options)) return cached;
     const char* text = source.c_str();
     cl_int status = CL_SUCCESS;
@@ -94,6 +108,13 @@ class ProgramBuilder {
   }
 
  private:
+  // Dot products are no need of the program's, so only its source tells whether it has a use for them.
+  [[nodiscard]] std::string options_for(std::string_view source) const {
+    if (dots_ && source.find(dots_->macro) != std::string_view::npos)
+      return format("-cl-std={} -D{} {}", dots_->language, dots_->macro, options_);
+    return format("-cl-std={} {}", usual_language, options_);
+  }
+
   [[nodiscard]] Owned<cl_program> from_cache(const std::string& key, const std::string& options) const {
     const std::optional<Bytes> binary = read_cached(key);
     if (!binary) return nullptr;
@@ -116,23 +137,22 @@ class ProgramBuilder {
 
   Device& device_;
   cl_device_id id_;
+  std::optional<DotExtension> dots_;
   std::string options_ = "-w";
-  std::string dot_options_ = plain_options;
   std::string key_start_;
 };
 
 // On a Midgard the limit falls as a kernel takes more registers. NVIDIA says 256 of kernels that run with
 // more, and its compiler fits their registers to the size that they declare.
 void check_group_size(Device& device, const BuiltKernel& kernel, size_t number) {
-  if (device.listing().identity.vendor_id == nvidia_vendor) return;
+  if (device.listing().identity.vendor_id == pci::nvidia) return;
   const auto most = number_of<size_t>(cl().GetKernelWorkGroupInfo, instantiate(device, kernel).get(),
                                       device.id(), CL_KERNEL_WORK_GROUP_SIZE);
   if (most == 0 || kernel.group_size <= most) return;
-  refuse(
-      Fault::device,
-      "kernel {} needs work-groups of {} items, but the OpenCL device '{}' runs it with at most {}. Compile "
-      "the model for this device's family, or use another device",
-      number, kernel.group_size, device.listing().identity.name, most);
+  reject(device, number,
+         format("it needs work-groups of {} items, and runs with at most {}. Compile the model for this "
+                "device's family, or use another device",
+                kernel.group_size, most));
 }
 
 }  // namespace
@@ -158,9 +178,7 @@ std::vector<BuiltKernel> build_kernels(Device& device, std::span<const artifact:
     std::string log;
     if (build_together(members, log)) return;
     for (const size_t& k : members) {
-      if (members.size() > 1 && build_together({&k, 1}, log)) continue;
-      refuse(Fault::device, "the OpenCL device '{}' rejected kernel {}: {}", device.listing().identity.name,
-             k, log);
+      if (members.size() == 1 || !build_together({&k, 1}, log)) reject(device, k, log);
     }
   });
   return built;

@@ -1,18 +1,16 @@
 // Headless contexts of OpenGL 4.3 and OpenGL ES 3.1, through EGL.
 #pragma once
 
-#define EGL_NO_X11
 #define GL_GLEXT_PROTOTYPES
-#include <EGL/egl.h>
 #include <GL/glcorearb.h>
 
 #include <set>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "runtime/drivers/common.hpp"
 #include "runtime/drivers/gpu.hpp"
+#include "runtime/drivers/opengl/egl.hpp"
 
 // The two APIs give these the same signatures, and their constants the same values.
 // clang-format off
@@ -38,12 +36,6 @@ struct Functions {
   STROP_OPENGL_OPTIONAL_FUNCTIONS(STROP_OPENGL_MEMBER)  // NOLINT(readability-identifier-naming)
 #undef STROP_OPENGL_MEMBER
 };
-
-const gpu::ForkGuard& fork_guard();
-
-/// One for each device, initialised. They are never terminated, since the application may have the same.
-/// Why any device has none is added to `obstacles`.
-std::vector<EGLDisplay> open_displays(std::vector<std::string>& obstacles);
 
 /// It is current on the thread that made it, which must be one of Strop's own, and serves no other.
 class Context {

@@ -2,11 +2,10 @@
 
 #include <algorithm>
 #include <cstring>
-#include <system_error>
 #include <utility>
 
 #include "base/error.hpp"
-#include "base/waiting.hpp"
+#include "runtime/drivers/opengl/egl.hpp"
 
 namespace strop::runtime::opengl {
 namespace {
@@ -16,10 +15,7 @@ using namespace std::chrono_literals;
 constexpr GLbitfield lasting_mapping =
     GL_MAP_READ_BIT | GL_MAP_WRITE_BIT | GL_MAP_PERSISTENT_BIT | GL_MAP_COHERENT_BIT;
 
-struct Found {
-  EGLDisplay display = EGL_NO_DISPLAY;
-  gpu::Listing listing;
-};
+using Found = gpu::Found<EGLDisplay>;
 
 std::vector<Found> find_all() {
   std::vector<Found> found;
@@ -28,7 +24,7 @@ std::vector<Found> find_all() {
     for (EGLDisplay display : open_displays(obstacles)) {
       for (const Api api : {Api::opengl, Api::opengl_es}) {
         try {
-          found.push_back({display, Context(display, api).listing()});
+          gpu::insert_cards_first(found, Found{display, Context(display, api).listing()});
 
         } catch (const Error& error) {
           obstacles.emplace_back(error.what());
@@ -39,14 +35,10 @@ std::vector<Found> find_all() {
   if (found.empty() && obstacles.empty())
     refuse(Fault::device, "no EGL driver was found; install the GPU maker's, or libegl-mesa0");
   if (found.empty()) refuse(Fault::device, "{}", join(obstacles, "; "));
-  std::ranges::stable_sort(found, {}, [](const Found& device) { return gpu::listing_rank(device.listing); });
   return found;
 }
 
-const std::vector<Found>& all_found() {
-  static const std::vector<Found> found = find_all();
-  return found;
-}
+using Roster = gpu::Roster<Device, EGLDisplay, find_all>;
 
 /// It is left bound for writing. Without buffer storage, `usage` stands in for `flags`.
 GLuint new_buffer(const Functions& gl, int64_t bytes, GLbitfield flags, GLenum usage = GL_DYNAMIC_COPY) {
@@ -71,55 +63,6 @@ class Kernels final : public gpu::Kernels {
 };
 
 }  // namespace
-
-void Servant::Signal::raise() {
-  ++count;
-  if (has_sleeper) wake(count);
-}
-
-void Servant::Signal::await(uint32_t old_count, std::chrono::nanoseconds patience) {
-  for (SpinWait wait; wait.waited() < patience; wait.pause()) {
-    if (count != old_count) return;
-  }
-  has_sleeper = true;
-  while (count == old_count) sleep_while(count, old_count);
-  has_sleeper = false;
-}
-
-Servant::Servant(std::chrono::nanoseconds patience) : patience_(patience) {
-  try {
-    thread_ = Thread([this] { serve(); });
-  } catch (const std::system_error& error) {
-    refuse(Fault::device, "a thread for OpenGL could not be started ({})", error.what());
-  }
-}
-
-Servant::~Servant() {
-  job_ = nullptr;
-  posted_.raise();
-}
-
-void Servant::serve() {
-  for (uint32_t served = 0;; ++served) {
-    posted_.await(served, patience_);
-    if (job_ == nullptr) return;
-    try {
-      (*job_)();
-    } catch (...) {
-      failure_ = std::current_exception();
-    }
-    done_.raise();
-  }
-}
-
-void Servant::perform(const std::function<void()>& job) {
-  const std::scoped_lock lock(turn_);
-  const uint32_t served = done_.count;
-  job_ = &job;
-  posted_.raise();
-  done_.await(served, patience_);
-  if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
-}
 
 Device::Device(EGLDisplay display, const gpu::Listing& listing)
     : servant_(std::min(2ms, gpu::longest_poll(listing))) {
@@ -216,16 +159,11 @@ std::unique_ptr<gpu::Kernels> Device::load(std::span<const artifact::GpuKernel> 
   return std::make_unique<Kernels>(programs);
 }
 
-std::vector<gpu::Listing> list() {
-  std::vector<gpu::Listing> listings;
-  for (const Found& found : all_found()) listings.push_back(found.listing);
-  return listings;
-}
+std::vector<gpu::Listing> list() { return Roster::list(); }
 
 gpu::Connection& connect(size_t device) {
-  const Found& found = all_found().at(device);
   fork_guard().check();
-  return gpu::lasting_connection<Device>(device, found.display, found.listing);
+  return Roster::connect(device);
 }
 
 }  // namespace strop::runtime::opengl

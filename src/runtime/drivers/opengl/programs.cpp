@@ -1,6 +1,7 @@
 // Drivers compile on threads of their own until they are asked for an outcome. So every shader is begun
 // before any is linked, and every one linked before any is examined.
 #include <cstring>
+#include <optional>
 
 #include "base/error.hpp"
 #include "base/processors.hpp"
@@ -80,21 +81,24 @@ void build_programs(const Context& context, std::span<const artifact::GpuKernel>
     gl.ProgramParameteri(programs[k], GL_PROGRAM_BINARY_RETRIEVABLE_HINT, GL_TRUE);
     gl.LinkProgram(programs[k]);
   }
-  std::string rejection;
+  std::optional<size_t> rejected;
+  std::string reason;
   for (const auto& [k, shader] : fresh) {
     if (program_number(gl, programs[k], GL_LINK_STATUS) == GL_TRUE) {
       if (has_binaries) keep(gl, programs[k], program_key(context, kernels[k]));
-    } else if (rejection.empty()) {
-      rejection = format("kernel {}:\n{}\n{}", k, log_of(gl.GetShaderInfoLog, shader),
-                         log_of(gl.GetProgramInfoLog, programs[k]));
+    } else if (!rejected) {
+      rejected = k;
+      reason =
+          format("{}\n{}", log_of(gl.GetShaderInfoLog, shader), log_of(gl.GetProgramInfoLog, programs[k]));
     }
     gl.DetachShader(programs[k], shader);
     gl.DeleteShader(shader);
   }
-  if (rejection.empty()) return;
+  if (!rejected) return;
   context.forget_errors();
   context.check("load kernels");
-  refuse(Fault::device, "the OpenGL device '{}' rejected {}", context.listing().identity.name, rejection);
+  throw gpu::RejectedKernel(format("the OpenGL device '{}'", context.listing().identity.name), *rejected,
+                            reason);
 }
 
 Programs::~Programs() {

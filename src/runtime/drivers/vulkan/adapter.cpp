@@ -191,15 +191,15 @@ std::vector<Adapter> find_adapters() {
     refuse(Fault::device, "no Vulkan driver found a device{}; install your GPU's driver",
            result < 0 ? format(" ({})", words_for(result)) : "");
   }
-  std::vector<Adapter> found;
-  for (VkPhysicalDevice device : devices) {
-    if (auto adapter = examine(device)) found.push_back(std::move(*adapter));
-  }
-  if (found.empty()) refuse(Fault::device, "no device computes with Vulkan 1.1; install a newer driver");
-  std::ranges::stable_sort(found, {}, [](const Adapter& adapter) {
+  const auto rank = [](const Adapter& adapter) {
     return std::pair(adapter.listing.identity.is_software,
                      adapter.properties.deviceType != VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU);
-  });
+  };
+  std::vector<Adapter> found;
+  for (VkPhysicalDevice device : devices) {
+    if (auto adapter = examine(device)) gpu::insert_by_rank(found, std::move(*adapter), rank);
+  }
+  if (found.empty()) refuse(Fault::device, "no device computes with Vulkan 1.1; install a newer driver");
   return found;
 }
 
