@@ -52,8 +52,11 @@ class Reader {
       at = number<uint64_t>(record + 48);
     }
     std::vector<ZipMember> members;
-    while (members.size() < count) {
+    for (uint64_t unclaimed = contents_.size(); members.size() < count;) {
       const Entry entry = next_entry(at);
+      // Entries that share their bytes would let a small archive unpack to terabytes.
+      if (entry.packed_bytes > unclaimed) damaged("its members hold more bytes than it has");
+      unclaimed -= entry.packed_bytes;
       members.push_back({entry.name, unpack(entry)});
       if (checksum_of(members.back().contents) != entry.checksum) {
         damaged(format("the checksum of '{}' is wrong", entry.name));

@@ -94,6 +94,17 @@ TEST(ArrayFiles, EveryTruncationIsRefused) {
   }
 }
 
+TEST(ArrayFiles, MembersThatShareTheirBytesAreRefused) {
+  const testing::ScratchFolder folder;
+  write_arrays(folder / "a.npz", {{"a", {DType::u8, {1000}, Bytes::allocate(1000)}}});
+  std::string archive(read_file(folder / "a.npz").text());
+  const size_t entry = archive.rfind("PK\1\2");
+  const size_t end = archive.rfind("PK\5\6");
+  archive[end + 10] = 2;  // the number of entries
+  archive.insert(end, archive.substr(entry, end - entry));
+  EXPECT_TRUE(refused([&] { parse_one(archive); }, "more bytes than it has"));
+}
+
 TEST(ArrayFiles, AChangedByteInAnArchiveNeverChangesTheValues) {
   const testing::ScratchFolder folder;
   write_arrays(folder / "a.npz", {{"a", {DType::u8, {4}, Bytes::copy_of("data")}}});

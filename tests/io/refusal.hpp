@@ -4,20 +4,16 @@
 
 #include <string>
 
-#include "base/error.hpp"
+#include "support/refusal.hpp"
 
 namespace strop::io {
 
-/// Whether `action` is refused with a message that has `words` in it.
+/// Whether `action` is refused as bad input, with a message that has `words` in it.
 template <class Action>
 ::testing::AssertionResult refused(const Action& action, const std::string& words) {
-  try {
-    action();
-  } catch (const Error& error) {
-    if (std::string(error.what()).find(words) != std::string::npos) return ::testing::AssertionSuccess();
-    return ::testing::AssertionFailure() << "the message was: " << error.what();
-  }
-  return ::testing::AssertionFailure() << "it was accepted";
+  const std::string message = testing::refusal_of(Fault::input, action);
+  if (message.find(words) != std::string::npos) return ::testing::AssertionSuccess();
+  return ::testing::AssertionFailure() << "the message was: " << message;
 }
 
 }  // namespace strop::io
