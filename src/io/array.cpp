@@ -1,28 +1,13 @@
 #include "io/array.hpp"
 
-#include <bit>
-#include <cmath>
 #include <cstring>
 #include <functional>
-#include <limits>
 
+#include "base/half.hpp"
 #include "base/limits.hpp"
 
 namespace strop::io {
 namespace {
-
-double from_f16(uint16_t bits) {
-  const auto exponent = static_cast<int>((bits >> 10U) & 0x1fU);
-  const auto mantissa = static_cast<int>(bits & 0x3ffU);
-  double magnitude = exponent == 0 ? std::ldexp(mantissa, -24) : std::ldexp(mantissa + 0x400, exponent - 25);
-  if (exponent == 0x1f) {
-    magnitude =
-        mantissa == 0 ? std::numeric_limits<double>::infinity() : std::numeric_limits<double>::quiet_NaN();
-  }
-  return (bits & 0x8000U) != 0 ? -magnitude : magnitude;
-}
-
-float from_bf16(uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16U); }
 
 template <class T, class Convert = std::identity>
 std::vector<double> widen(const Array& array, Convert convert = {}) {
@@ -52,8 +37,8 @@ size_t byte_count(DType dtype, const Extents& extents, const std::string& file) 
 std::vector<double> to_doubles(const Array& array) {
   switch (array.dtype) {
     case DType::f32: return widen<float>(array);
-    case DType::f16: return widen<uint16_t>(array, from_f16);
-    case DType::bf16: return widen<uint16_t>(array, from_bf16);
+    case DType::f16: return widen<uint16_t>(array, widen_f16);
+    case DType::bf16: return widen<uint16_t>(array, widen_bf16);
     case DType::f64: return widen<double>(array);
     case DType::i8: return widen<int8_t>(array);
     case DType::i16: return widen<int16_t>(array);

@@ -86,6 +86,40 @@ void check_normalisation(const ImageInput& input, const ImageOptions& options, i
   }
 }
 
+struct DecodedImage {
+  std::unique_ptr<uint8_t, void (*)(void*)> owner;
+  Pixels pixels;
+};
+
+DecodedImage decode_image(const Bytes& contents, const std::string& file, int channels) {
+  // stb reads zeros past the end of a BMP, so its declared length is checked here.
+  const std::string_view text = contents.text();
+  if (text.starts_with("BM")) part_of(text, 0, read_number<uint32_t>(text, 2, file), file);
+
+  const auto* bytes = reinterpret_cast<const uint8_t*>(contents.data());
+  const int length = static_cast<int>(std::min<size_t>(contents.size(), INT_MAX));
+  int width = 0;
+  int height = 0;
+  int stored_channels = 0;
+  // A BMP that is stored from the top has a negative height.
+  if (stbi_info_from_memory(bytes, length, &width, &height, &stored_channels) != 0 &&
+      std::abs(int64_t{width} * height) > limits::image_pixels) {
+    refuse(Fault::input, "{} has {}x{} pixels, and the limit is {} in all. Scale it down", file, width,
+           std::abs(int64_t{height}), limits::image_pixels);
+  }
+
+  uint8_t* const data = stbi_load_from_memory(bytes, length, &width, &height, &stored_channels, channels);
+  DecodedImage image{{data, stbi_image_free}};
+  if (data == nullptr || width < 1 || height < 1) {
+    const char* reason = stbi_failure_reason();
+    refuse(Fault::input,
+           "{} is a truncated, damaged or unusual image ({}). Save it again as an ordinary PNG or JPEG", file,
+           reason != nullptr ? reason : "it has no pixels");
+  }
+  image.pixels = {data, width, height, channels, width * channels};
+  return image;
+}
+
 // `room` then holds the pixels.
 Pixels upright(const Pixels& stored, Orientation how, std::vector<uint8_t>& room) {
   if (how == Orientation{}) return stored;
@@ -159,34 +193,9 @@ Array fit_image(const Bytes& contents, const std::string& file, const ImageInput
                 const ImageOptions& options) {
   const Layout layout = layout_of(file, input);
   check_normalisation(input, options, layout.channels);
-  // stb reads zeros past the end of a BMP, so its declared length is checked here.
-  const std::string_view text = contents.text();
-  if (text.starts_with("BM")) part_of(text, 0, read_number<uint32_t>(text, 2, file), file);
-
-  Pixels decoded{.channels = layout.channels};
-  int stored_channels = 0;
-  const auto* bytes = reinterpret_cast<const uint8_t*>(contents.data());
-  const int length = static_cast<int>(std::min<size_t>(contents.size(), INT_MAX));
-  // A BMP that is stored from the top has a negative height.
-  if (stbi_info_from_memory(bytes, length, &decoded.width, &decoded.height, &stored_channels) != 0 &&
-      std::abs(int64_t{decoded.width} * decoded.height) > limits::image_pixels) {
-    refuse(Fault::input, "{} has {}x{} pixels, and the limit is {} in all. Scale it down", file,
-           decoded.width, std::abs(int64_t{decoded.height}), limits::image_pixels);
-  }
-  const std::unique_ptr<uint8_t, void (*)(void*)> owner(
-      stbi_load_from_memory(bytes, length, &decoded.width, &decoded.height, &stored_channels,
-                            layout.channels),
-      stbi_image_free);
-  if (!owner || decoded.width < 1 || decoded.height < 1) {
-    const char* reason = stbi_failure_reason();
-    refuse(Fault::input,
-           "{} is a truncated, damaged or unusual image ({}). Save it again as an ordinary PNG or JPEG", file,
-           reason != nullptr ? reason : "it has no pixels");
-  }
-  decoded.data = owner.get();
-  decoded.row_bytes = decoded.width * decoded.channels;
+  const DecodedImage decoded = decode_image(contents, file, layout.channels);
   std::vector<uint8_t> turned;
-  decoded = upright(decoded, orientation_of(text), turned);
+  const Pixels picture = upright(decoded.pixels, orientation_of(contents.text()), turned);
 
   const auto side = [&](size_t axis, int own) {
     const Interval sizes = input.shape[axis].value_or(Interval{1, limits::fitted_side});
@@ -196,8 +205,8 @@ Array fit_image(const Bytes& contents, const std::string& file, const ImageInput
                    format("has a side of {} pixels, and the limit is {}", size, limits::fitted_side));
     return static_cast<int>(size);
   };
-  const int height = side(layout.height_axis, decoded.height);
-  const int width = side(layout.height_axis + 1, decoded.width);
+  const int height = side(layout.height_axis, picture.height);
+  const int width = side(layout.height_axis + 1, picture.width);
   Array array{.dtype = input.dtype, .extents = Extents(input.shape.size(), 1)};
   array.extents[layout.channel_axis] = layout.channels;
   array.extents[layout.height_axis] = height;
@@ -206,7 +215,7 @@ Array fit_image(const Bytes& contents, const std::string& file, const ImageInput
 
   std::vector<uint8_t> canvas(byte_count(DType::u8, array.extents, file), padding_grey);
   const Pixels fitted{canvas.data(), width, height, layout.channels, width * layout.channels};
-  resize(decoded, fitted, options.resize);
+  resize(picture, fitted, options.resize);
   store(fitted, layout.channel_axis > layout.height_axis, input.bgr, options, array);
   return array;
 }
