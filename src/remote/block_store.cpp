@@ -14,7 +14,7 @@ std::filesystem::path path_of(const Hash& hash) {
 
 std::optional<Bytes> find_block(const Hash& hash) {
   try {
-    Bytes contents = read_file(path_of(hash));
+    Bytes contents = read_cache_entry(path_of(hash));
     if (hash_of(contents.span()) != hash) return std::nullopt;
     mark_as_used(path_of(hash));
     return contents;

@@ -8,7 +8,7 @@
 
 namespace strop::remote {
 
-/// One that is damaged counts as absent.
+/// One that is damaged counts as absent, and so does one that another user could have written.
 std::optional<Bytes> find_block(const Hash& hash);
 /// Refuses if the disk does.
 void keep_block(const Hash& hash, const Bytes& contents);

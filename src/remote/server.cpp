@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <system_error>
 
 #include "artifact/plan.hpp"
 #include "base/arithmetic.hpp"
@@ -34,6 +35,23 @@ std::vector<runtime::TensorView> views_of(const std::vector<Array>& arrays) {
 
 Bytes borrowed(const void* data, int64_t size) {
   return {nullptr, {static_cast<const std::byte*>(data), static_cast<size_t>(size)}};
+}
+
+// Copies that lie one after another, as in a file, since kernels prefetch from one block into the next.
+std::vector<Bytes> in_one_piece(std::vector<Bytes> blocks) {
+  const auto room_for = [](const Bytes& block) {
+    return static_cast<size_t>(round_up(std::ssize(block.span()), 64));
+  };
+  size_t total = 0;
+  for (const Bytes& block : blocks) total += room_for(block);
+
+  const Bytes all = Bytes::allocate(total);
+  for (size_t offset = 0; Bytes& block : blocks) {
+    std::ranges::copy(block.span(), all.writable() + offset);
+    block = all.slice(offset, block.size());
+    offset += room_for(block);
+  }
+  return blocks;
 }
 
 void check_pace(const timing::Pace& pace) {
@@ -98,30 +116,25 @@ class Server {
     return std::nullopt;
   }
 
-  // They are copied into one piece, in the plan's order, as kernels prefetch from one into the next.
-  std::vector<Bytes> gather_blocks(const Load& request, const std::vector<artifact::Block>& listed,
-                                   HeldModel& held) const {
+  // Throws `Incomplete` unless each is given, held for another model, or on disk.
+  [[nodiscard]] std::vector<Bytes> gather_blocks(const Load& request,
+                                                 const std::vector<artifact::Block>& listed) const {
     std::map<Hash, Bytes> given;
     for (const Bytes& block : request.blocks) given[hash_of(block.span())] = block;
+
     std::vector<Bytes> blocks;
     Incomplete incomplete;
-    int64_t total = 0;
     for (const artifact::Block& block : listed) {
       std::optional<Bytes> found = given.contains(block.hash) ? given[block.hash] : find_held(block.hash);
       if (!found && request.keeps_blocks) found = find_block(block.hash);
       if (!found) incomplete.lacking.blocks.push_back(blocks.size());
-      total += round_up(std::ssize(blocks.emplace_back(found.value_or(Bytes())).span()), 64);
+      blocks.push_back(found.value_or(Bytes()));
     }
     if (!incomplete.lacking.blocks.empty()) throw Incomplete(incomplete);
+
     if (request.keeps_blocks && !given.empty()) {
       for (const auto& [hash, contents] : given) keep_block(hash, contents);
       trim_blocks();
-    }
-    const Bytes all = Bytes::allocate(static_cast<size_t>(total));
-    for (size_t offset = 0, number = 0; Bytes& block : blocks) {
-      std::ranges::copy(block.span(), all.writable() + offset);
-      held.blocks[listed[number++].hash] = block = all.slice(offset, block.size());
-      offset += static_cast<size_t>(round_up(std::ssize(block.span()), 64));
     }
     return blocks;
   }
@@ -132,7 +145,9 @@ class Server {
     artifact::Artifact artifact;
     try {
       artifact = artifact::decode_plan(request.plan, [&](const std::vector<artifact::Block>& listed) {
-        return gather_blocks(request, listed, *held);
+        std::vector<Bytes> blocks = in_one_piece(gather_blocks(request, listed));
+        for (size_t i = 0; i < listed.size(); ++i) held->blocks[listed[i].hash] = blocks[i];
+        return blocks;
       });
     } catch (const Incomplete& incomplete) {
       return incomplete.lacking;
@@ -140,7 +155,8 @@ class Server {
     held->model = std::make_shared<const runtime::Model>(
         std::move(artifact), runtime::LoadOptions{request.device, request.threads}, request.name);
     held->context = std::make_unique<runtime::Context>(held->model);
-    const runtime::Model& model = *(models_[request.model] = held)->model;
+    models_[request.model] = held;
+    const runtime::Model& model = *held->model;
     return Loaded{static_cast<uint64_t>(&model.program() - model.artifact().programs.data()), model.threads(),
                   runtime::seconds_since(start)};
   }

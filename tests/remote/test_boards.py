@@ -123,6 +123,9 @@ def test_weights_are_sent_once(cli, board, model):
     block.write_bytes(bytes(size))
     assert sent() == size
 
+    block.parent.chmod(0o777)  # another user could now plant code there
+    assert sent() > size
+
 
 @pytest.mark.parametrize(
     "damage", [lambda old: old[:1000], lambda old: bytes(len(old)), lambda old: old[:-1] + b"x"]
