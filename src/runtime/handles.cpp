@@ -1,6 +1,7 @@
 #include "runtime/handles.hpp"
 
 #include <algorithm>
+#include <system_error>
 
 namespace strop::runtime {
 namespace {
@@ -85,6 +86,9 @@ strop_status status_of_exception() noexcept {
     return status_of(error.fault());
   } catch (const std::bad_alloc&) {
     last_message = "out of memory";
+    return STROP_ERROR_SYSTEM;
+  } catch (const std::system_error& error) {
+    keep_message("", error.what());
     return STROP_ERROR_SYSTEM;
   } catch (const std::exception& error) {
     keep_message("a bug in Strop: ", error.what());

@@ -1,11 +1,14 @@
 #include <gmock/gmock.h>
 
 #include <array>
+#include <cerrno>
+#include <system_error>
 #include <thread>
 #include <utility>
 
 #include "artifact/file.hpp"
 #include "models.hpp"
+#include "runtime/handles.hpp"
 #include "strop/runtime.h"
 #include "support/scratch_folder.hpp"
 
@@ -131,6 +134,12 @@ TEST_F(CInterface, AContextServesAgainAfterARefusedRun) {
   inputs[1] = tensor(a);
   ASSERT_EQ(run(), STROP_OK);
   EXPECT_THAT(sum, ElementsAre(11, 22, 33));
+}
+
+TEST(CStatus, TheSystemsRefusalIsNoBug) {
+  const auto fail = [] { throw std::system_error(EMFILE, std::generic_category(), "no socket"); };
+  EXPECT_EQ(runtime::guard(fail), STROP_ERROR_SYSTEM);
+  EXPECT_THAT(strop_last_error(), ::testing::StartsWith("no socket"));
 }
 
 }  // namespace
