@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstring>
+#include <new>
 #include <numeric>
 #include <thread>
 
@@ -14,10 +15,14 @@
 
 thread_local int strop::testing::allocations = 0;
 
-// Replaces the allocator of the whole executable, to count.
-void* operator new(size_t size) {
+// Replaces the allocator of the whole executable, to count. A sanitizer has its own of each form, and would
+// object if what one of those gave came back here.
+void* operator new(size_t size, const std::nothrow_t& /*tag*/) noexcept {
   ++strop::testing::allocations;
-  if (void* memory = std::malloc(std::max<size_t>(size, 1))) return memory;
+  return std::malloc(std::max<size_t>(size, 1));
+}
+void* operator new(size_t size) {
+  if (void* memory = operator new(size, std::nothrow)) return memory;
   throw std::bad_alloc();
 }
 void operator delete(void* memory) noexcept { std::free(memory); }
