@@ -53,6 +53,15 @@ void check_port(const Artifact& artifact, const Port& port) {
   if (largest_byte_count(port.type) > largest_memory) refuse_plan(format("'{}' is too large", port.name));
 }
 
+void check_input(const Artifact& artifact, const Port& port) {
+  check_port(artifact, port);
+  for (const Index& extent : port.type.shape) {
+    const Index::Atom* atom = extent.as_atom();
+    if (atom != nullptr && atom->kind == Index::Kind::symbol && atom->bounds.min < 0)
+      refuse_plan(format("the size '{}' of input '{}' may be negative", extent, port.name));
+  }
+}
+
 // Nothing if the argument names no buffer.
 std::optional<int64_t> buffer_bytes(const Artifact& artifact, const Program& program,
                                     const Argument& argument) {
@@ -229,14 +238,7 @@ void refuse_plan(std::string_view problem) {
 
 void validate(const Artifact& artifact) {
   check_symbols(artifact);
-  for (const Port& port : artifact.inputs) {
-    check_port(artifact, port);
-    for (const Index& extent : port.type.shape) {
-      const Index::Atom* atom = extent.as_atom();
-      if (atom != nullptr && atom->kind == Index::Kind::symbol && atom->bounds.min < 0)
-        refuse_plan(format("'{}' cannot be a symbol", extent));
-    }
-  }
+  for (const Port& port : artifact.inputs) check_input(artifact, port);
   for (const Port& port : artifact.outputs) check_port(artifact, port);
   for (const Program& program : artifact.programs) check_program(artifact, program);
 }

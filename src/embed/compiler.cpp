@@ -74,48 +74,47 @@ measure::CompileRequest to_request(const strop_compile_options* given) {
   return request;
 }
 
-measure::ModelFile read_source(const char* path, const strop_compile_options* options) {
-  measure::ModelFile file =
-      measure::read_model(present(path, "the model's path"), to_request(options).signature);
+measure::ModelFile read_source(const char* path, const measure::CompileRequest& request) {
+  measure::ModelFile file = measure::read_model(present(path, "the model's path"), request.signature);
   if (file.compiled) refuse(Fault::model, "{} is already compiled. Load it instead", path);
   return file;
 }
 
-artifact::Artifact compile_file(const measure::ModelFile& file, const strop_compile_options* options,
+artifact::Artifact compile_file(const measure::ModelFile& file, const measure::CompileRequest& request,
                                 const std::string& device) {
-  return compile::compile(file.source, measure::compile_options(to_request(options), device)).artifact;
+  return compile::compile(file.source, measure::compile_options(request, device)).artifact;
 }
 
 }  // namespace
 }  // namespace strop
 
+using namespace strop;
+
 strop_status strop_compile(const char* path, const strop_compile_options* options,
                            const strop_load_options* load_options, strop_model** model) {
-  return strop::runtime::guard([&] {
-    *strop::present(model, "the place for the model") = nullptr;
-    strop::runtime::LoadOptions load = strop::runtime::to_load_options(load_options);
-    const strop::measure::ModelFile file = strop::read_source(path, options);
+  return runtime::guard([&] {
+    *present(model, "the place for the model") = nullptr;
+    runtime::LoadOptions load = runtime::to_load_options(load_options);
+    const measure::CompileRequest request = to_request(options);
+    const measure::ModelFile file = read_source(path, request);
     if (load.device == "auto")
-      load.device =
-          strop::measure::choose_device(file.source, strop::to_request(options), {load.threads}).device;
-    *model = strop::runtime::make_handle(std::make_shared<const strop::runtime::Model>(
-        strop::compile_file(file, options, load.device), load, file.source.name));
+      load.device = measure::choose_device(file.source, request, {load.threads}).device;
+    *model = runtime::make_handle(std::make_shared<const runtime::Model>(
+        compile_file(file, request, load.device), load, file.source.name));
   });
 }
 
 strop_status strop_compile_to_file(const char* path, const strop_compile_options* options,
                                    const char* output) {
-  return strop::runtime::guard([&] {
-    const strop::measure::ModelFile file = strop::read_source(path, options);
-    strop::measure::protect_model(file, path, strop::present(output, "the output's path"),
-                                  strop::to_request(options).shapes.outputs);
-    strop::artifact::save(strop::compile_file(file, options, "cpu"), output);
+  return runtime::guard([&] {
+    const measure::CompileRequest request = to_request(options);
+    const measure::ModelFile file = read_source(path, request);
+    measure::protect_model(file, path, present(output, "the output's path"), request.shapes.outputs);
+    artifact::save(compile_file(file, request, "cpu"), output);
   });
 }
 
 strop_status strop_save(const strop_model* model, const char* path) {
-  return strop::runtime::guard([&] {
-    strop::artifact::save(strop::present(model, "the model")->model->artifact(),
-                          strop::present(path, "the path"));
-  });
+  return runtime::guard(
+      [&] { artifact::save(present(model, "the model")->model->artifact(), present(path, "the path")); });
 }

@@ -95,8 +95,7 @@ void Model::check_card(std::string_view role, const artifact::Port& port, int fo
   if (found == card()) return;
   refuse(Fault::input,
          "{0}: {1} '{2}' lies on cuda:{3}, but the model runs on {4}. Move the tensor to {5}, or compile or "
-         "load "
-         "the model with the device 'cuda:{3}'",
+         "load the model with the device 'cuda:{3}'",
          name(), role, port.name, found, device(), card() ? device() : "host memory");
 }
 

@@ -64,8 +64,7 @@ void bind_from(const Artifact& artifact, const Port& port, const TensorView& vie
     if (size < symbol->bounds.min || size > symbol->bounds.max) {
       refuse(Fault::input,
              "input '{}' has the shape {}, so '{}' is {}, but the model was compiled for {}..{}. Stay in "
-             "that range, "
-             "or compile it with a wider one",
+             "that range, or compile it with a wider one",
              port.name, shape_text(view.shape), extent, size, symbol->bounds.min, symbol->bounds.max);
     }
     int64_t& value = symbols[number_of(artifact, *symbol)];

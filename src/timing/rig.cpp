@@ -101,10 +101,7 @@ class LocalRig final : public Rig {
     return std::move(all);
   }
 
-  MachineState look() override {
-    if (!device_) device_ = runtime::find_device(model_->device());
-    return look_at_machine(*device_);
-  }
+  MachineState look() override { return look_at_machine(model_->place()); }
 
  private:
   // Not `parallel_for`, which has only as many threads as there are processors.
@@ -129,7 +126,6 @@ class LocalRig final : public Rig {
 
   std::shared_ptr<const runtime::Model> model_;
   std::span<const runtime::TensorView> inputs_;
-  std::optional<runtime::Device> device_;
   std::deque<runtime::Context> contexts_;
   std::deque<Stream> streams_;
 };

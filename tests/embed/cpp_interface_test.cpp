@@ -7,7 +7,6 @@
 #include <fstream>
 #include <thread>
 
-#include "base/thread.hpp"
 #include "strop/strop.hpp"
 
 namespace {
@@ -78,7 +77,7 @@ TEST_P(CppInterfaceOnGpu, ContextsOfASavedModelRunOnSeveralThreads) {
   const strop::Model model = strop::load(saved, {.device = GetParam()});
   EXPECT_EQ(model.device(), std::string(GetParam()) + ":0");
 
-  std::vector<strop::Thread> threads;
+  std::vector<std::thread> threads;
   for (const float own : {1.0F, 2.0F, 3.0F}) {
     threads.emplace_back([&model, own] {
       strop::Context context(model);
@@ -91,6 +90,7 @@ TEST_P(CppInterfaceOnGpu, ContextsOfASavedModelRunOnSeveralThreads) {
       }
     });
   }
+  for (std::thread& thread : threads) thread.join();
 }
 
 TEST_F(CppInterface, AResultMayBeSmallerThanItsBuffer) {

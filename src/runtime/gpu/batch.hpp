@@ -28,7 +28,7 @@ class Batch {
   void submit();
   /// Hands them to a queue that has `Sharing`, and neither waits nor times them.
   void enqueue();
-  /// The same for the time of a launch that the host ran.
+  /// Adds the time of a launch that the host ran to the watch's.
   void charge(size_t launch, double seconds) const;
   /// Tells the watch that a launch runs once more.
   void count(size_t launch) const {
