@@ -276,10 +276,13 @@ Values add_choice(Translation& outer, const Index& condition, std::array<Branch,
 
 ValueId row_of(graph::Builder& builder, ValueId value, const Index& row) {
   const Shape shape = builder.shape(value);
-  return builder.reindex(value, {shape.begin() + 1, shape.end()}, [&](Coordinates at) {
+  const auto source = [&](Coordinates at) {
     at.insert(at.begin(), row);
     return at;
-  });
+  };
+  // A loop of no rounds still builds its body, for the types, and may then fold a row that is not there.
+  const std::optional<double> fill = shape[0] == 0 ? std::optional(0.0) : std::nullopt;
+  return builder.reindex(value, {shape.begin() + 1, shape.end()}, source, fill);
 }
 
 ValueId reversed(graph::Builder& builder, ValueId value) {

@@ -11,6 +11,12 @@
 namespace strop::import::onnx {
 namespace {
 
+// The least positive number whose product with `value` leaves the remainder 1. The two have no common factor.
+int64_t inverse_modulo(int64_t value, int64_t modulus) {
+  value %= modulus;
+  return value <= 1 ? 1 : (1 + modulus * (value - inverse_modulo(modulus, value))) / value;
+}
+
 // One axis of a transposed convolution. Tap `j × period + phase` carries input `i` to the position
 // `(i + j × spacing) × stride + phase × dilation − padding`. So the taps of one phase make an ordinary
 // convolution of unit stride, and the phases' results interleave.
@@ -23,9 +29,8 @@ struct Phases {
         count(std::min(period, axis.size)),
         taps(ceil_divide(axis.size, period)),
         first(ceil_divide(axis.padding - (count - 1) * axis.dilation, axis.stride)),
-        positions(max((axis.padding + result - 1) / axis.stride - first + 1, 1)) {
-    while ((inverse * spacing - 1) % period != 0) ++inverse;
-  }
+        positions(max((axis.padding + result - 1) / axis.stride - first + 1, 1)),
+        inverse(inverse_modulo(spacing, period)) {}
 
   [[nodiscard]] graph::WindowAxis window() const { return {taps, 1, spacing, (taps - 1) * spacing - first}; }
   [[nodiscard]] bool leaves_gaps() const { return count < axis.stride; }
@@ -46,7 +51,7 @@ struct Phases {
   int64_t taps;
   Index first;  // of the convolution's positions that the result needs
   Index positions;
-  int64_t inverse = 1;  // of the spacing, modulo the period
+  int64_t inverse;  // of the spacing, modulo the period
 };
 
 Values conv(Node& node) {

@@ -6,6 +6,7 @@
 #include <string>
 #include <utility>
 
+#include "base/interruption.hpp"
 #include "import/onnx/operators.hpp"
 #include "import/onnx/operators/operands.hpp"
 
@@ -155,6 +156,7 @@ class Summation {
     std::pair<size_t, size_t> best{0, 1};
     double least = std::numeric_limits<double>::infinity();
     for (size_t second = 1; second < factors_.size(); ++second) {
+      check_interruption();
       for (size_t first = 0; first < second; ++first) {
         const Labels& own = factors_[first].labels;
         const Labels kept = among(own + without(factors_[second].labels, own), needed_beyond(first, second));

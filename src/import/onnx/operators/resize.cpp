@@ -68,11 +68,15 @@ Axis scaled_axis(Node& node, size_t position, double scale) {
 
 // One element of a vector. It looks into a concatenation, whose other pieces may not be constant.
 ValueId element_of(Node& node, ValueId vector, int64_t position) {
-  const graph::Node source = node.builder().graph()[vector];
-  for (size_t i = 0; source.as<graph::Concat>() != nullptr && is_static(node.shape(source.inputs[i])); ++i) {
-    const int64_t length = node.shape(source.inputs[i])[0].value();
-    if (position < length) return element_of(node, source.inputs[i], position);
-    position -= length;
+  const graph::Graph& graph = node.builder().graph();
+  while (graph[vector].as<graph::Concat>() != nullptr) {
+    auto piece = graph[vector].inputs.begin();
+    int64_t within = position;
+    const auto length = [&] { return node.shape(*piece)[0]; };
+    for (; length().is_constant() && within >= length().value(); ++piece) within -= length().value();
+    if (!length().is_constant()) break;
+    vector = *piece;
+    position = within;
   }
   return node.builder().reindex(vector, {}, [&](const Coordinates&) { return Coordinates{position}; });
 }

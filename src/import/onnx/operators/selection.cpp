@@ -171,7 +171,9 @@ Index most_boxes(Node& node, const Index& boxes) {
   const std::optional<ValueId> given = node.optional_input(2);
   if (!given) return 0;
   const int64_t bound = std::max<int64_t>(boxes.bounds().max, 0);
-  if (node.is_constant(*given)) return std::clamp<int64_t>(node.single_size(2, role).value(), 0, bound);
+  const SizeValues::Elements known =
+      node.is_constant(*given) ? node.size_values().elements(*given) : std::nullopt;
+  if (known && known->size() == 1) return std::clamp<int64_t>(known->front().value(), 0, bound);
   const ValueId cut =
       node.map({*given}, [&](const Scalars& x) { return clamp(x[0], 0, static_cast<double>(bound)); });
   return node.builder().bind_size(cut, role, {0, bound});
