@@ -135,31 +135,26 @@ Value evaluate(Builder& b, const graph::Scalar& scalar, const std::vector<Value>
                const Failing& fail) {
   const auto part = [&](const graph::Scalar& of) { return evaluate(b, of, operands, lanes, fail); };
   if (const std::optional<Value> whole = whole_activation(b, scalar, part)) return *whole;
-  return std::visit(Overloaded{[&](const graph::Scalar::Operand& operand) {
-                                 return operands.at(static_cast<size_t>(operand.position));
-                               },
-                               [&](const graph::Scalar::Literal& literal) {
-                                 return b.literal({scalar.dtype, lanes}, literal.value);
-                               },
-                               [&](const graph::Scalar::Size& size) {
-                                 return b.splat(b.index_value(scalar.dtype, size.value), lanes);
-                               },
-                               [&](const graph::Scalar::Apply& apply) {
-                                 std::vector<Value> values;
-                                 values.reserve(apply.operands.size());
-                                 for (const graph::Scalar& operand : apply.operands)
-                                   values.push_back(part(operand));
-                                 if (may_divide_by_zero(apply)) {
-                                   const Value is_zero =
-                                       b.apply(ScalarOp::equal, {values[1], b.literal(values[1].type, 0)});
-                                   b.when(b.any(is_zero), [&] { fail(graph::division_by_zero(), {}); });
-                                 }
-                                 if (apply.op == ScalarOp::reinterpret)
-                                   return b.reinterpret(values[0], scalar.dtype);
-                                 return apply.op == ScalarOp::cast ? b.cast(values[0], scalar.dtype)
-                                                                   : b.apply(apply.op, values);
-                               }},
-                    scalar.form);
+  const Overloaded compute{
+      [&](const graph::Scalar::Operand& operand) {
+        return operands.at(static_cast<size_t>(operand.position));
+      },
+      [&](const graph::Scalar::Literal& literal) { return b.literal({scalar.dtype, lanes}, literal.value); },
+      [&](const graph::Scalar::Size& size) {
+        return b.splat(b.index_value(scalar.dtype, size.value), lanes);
+      },
+      [&](const graph::Scalar::Apply& apply) {
+        std::vector<Value> values;
+        values.reserve(apply.operands.size());
+        for (const graph::Scalar& operand : apply.operands) values.push_back(part(operand));
+        if (may_divide_by_zero(apply)) {
+          const Value is_zero = b.apply(ScalarOp::equal, {values[1], b.literal(values[1].type, 0)});
+          b.when(b.any(is_zero), [&] { fail(graph::division_by_zero(), {}); });
+        }
+        if (apply.op == ScalarOp::reinterpret) return b.reinterpret(values[0], scalar.dtype);
+        return apply.op == ScalarOp::cast ? b.cast(values[0], scalar.dtype) : b.apply(apply.op, values);
+      }};
+  return std::visit(compute, scalar.form);
 }
 
 Value load_vector(Builder& b, Buffer buffer, const Index& offset, int lanes) {

@@ -21,7 +21,7 @@ class FusedAccess {
 
   /// They refer to this object.
   Callbacks callbacks();
-  [[nodiscard]] const decltype(Generated::arguments)& arguments() const { return arguments_; }
+  [[nodiscard]] const std::vector<KernelArgument>& arguments() const { return arguments_; }
 
  private:
   /// The values that one access has already computed, so that a map with several users is computed once.
@@ -56,7 +56,7 @@ class FusedAccess {
   std::map<graph::ValueId, Buffer> buffers_;
   std::map<const graph::Node*, std::optional<graph::Requantisation>> requantisations_;
   std::set<graph::ValueId> taken_sums_;  // see `Callbacks::take_bias`
-  decltype(Generated::arguments) arguments_;
+  std::vector<KernelArgument> arguments_;
 };
 
 }  // namespace strop::generate

@@ -65,11 +65,13 @@ struct Temporary {
   bool holds_counters = false;  ///< see `Callbacks::counters`
 };
 
-/// A kernel with what its arguments are: stored values of the graph, constants that it had packed, or memory
-/// that it shares with its candidate's other launches.
+/// A stored value of the graph, constants that the kernel had packed, or memory that it shares with its
+/// candidate's other launches.
+using KernelArgument = std::variant<graph::ValueId, PackedConstants, Temporary>;
+
 struct Generated {
   kernel::Kernel kernel;
-  std::vector<std::variant<graph::ValueId, PackedConstants, Temporary>> arguments;
+  std::vector<KernelArgument> arguments;
   Workload workload;
 };
 

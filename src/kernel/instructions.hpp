@@ -6,8 +6,8 @@
 #include "kernel/builder.hpp"
 
 // CUDA's instructions, of which Metal has `exchange` within `GpuLimits::exchange_width`.
-// `GpuLimits::capability` says which of them a target has: all from 75,
-// unless a number is given. Each is one PTX instruction or a few, and the PTX manual has its exact meaning.
+// `GpuLimits::capability` says which of them a target has: all from 75, unless a number is given. Each is one
+// PTX instruction or a few, and the PTX manual has its exact meaning.
 //
 // A *word* is a u32 that holds two f16, the first in its low half, or one tf32. Places in shared memory are
 // words. A *warp* is 32 consecutive items, and a *warpgroup* 128; all its items reach its instructions

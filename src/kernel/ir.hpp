@@ -190,7 +190,7 @@ struct Store {
   Index offset;
   Value value;
 };
-/// Likewise, with one f32 in each word.
+/// The reverse of `LoadMatrix`, with one f32 in each word.
 struct StoreMatrix {
   Buffer buffer;
   Index offset;

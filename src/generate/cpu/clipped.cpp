@@ -59,87 +59,122 @@ Buffer pack_by_taps(const Problem& problem, const Callbacks& io, const ClippedPl
       });
 }
 
-void build_clipped(Builder& b, const Problem& problem, const Callbacks& io, const ClippedPlan& plan) {
-  const graph::Window& window = std::get<graph::Convolution>(problem.operation).window;
-  const Source& input = io.operands[0];
-  const Shape& shape = problem.type.shape;
-  const int lanes = problem.lanes();
-  const int64_t channels = problem.operands[1].type.shape[1].value();
-  const Index depth = element_count(taps_of(window)) * channels;
-  const Buffer weights = pack_by_taps(problem, io, plan);
-  const Index bands = ceil_divide(max(shape[first_spatial_axis], 0), plan.lines);
-  const Coordinates task =
-      spread_over_tasks(b, {ceil_divide(shape[0], plan.images), bands, ceil_divide(shape[1], plan.filters)});
+// `corner_`, `band_` and `room_` have the result's axes, with one channel.
+class ClippedConvolution {
+ public:
+  ClippedConvolution(Builder& b, const Problem& problem, const Callbacks& io, const ClippedPlan& plan)
+      : b_(b),
+        problem_(problem),
+        io_(io),
+        plan_(plan),
+        window_(std::get<graph::Convolution>(problem.operation).window),
+        weights_(pack_by_taps(problem, io, plan)),
+        pitch_(uncrowded_pitch(plan.filters)) {}
 
-  // These have the result's axes, with one channel.
-  Coordinates corner{task[0] * plan.images, 0, task[1] * plan.lines};
-  corner.resize(shape.size());
-  Shape band{min(shape[0] - corner[0], plan.images), 1, min(shape[2] - corner[2], plan.lines)};
-  band.insert(band.end(), shape.begin() + std::ssize(band), shape.end());
-  Shape room;
-  for (const Index& extent : band) room.emplace_back(planned(extent));
-  const int64_t pitch = uncrowded_pitch(plan.filters);
-  const Buffer sums = b.scratch(DType::f32, element_count(room).value() * pitch);
-  const auto for_sums = [&](int filters,
-                            const std::function<void(const Coordinates&, const Index&, int)>& body) {
-    loop_nest(b, band, [&](const Coordinates& pixel) {
-      for_pieces(b, filters, lanes, [&](const Index& filter, int used) { body(pixel, filter, used); });
+  void build() {
+    const Shape& shape = problem_.type.shape;
+    const Index bands = ceil_divide(max(shape[first_spatial_axis], 0), plan_.lines);
+    const Coordinates task = spread_over_tasks(
+        b_, {ceil_divide(shape[0], plan_.images), bands, ceil_divide(shape[1], plan_.filters)});
+    corner_ = {task[0] * plan_.images, 0, task[1] * plan_.lines};
+    corner_.resize(shape.size());
+    band_ = {min(shape[0] - corner_[0], plan_.images), 1, min(shape[2] - corner_[2], plan_.lines)};
+    band_.insert(band_.end(), shape.begin() + std::ssize(band_), shape.end());
+    for (const Index& extent : band_) room_.emplace_back(planned(extent));
+    sums_ = b_.scratch(DType::f32, element_count(room_).value() * pitch_);
+    for_pieces(b_, shape[1], static_cast<int>(plan_.filters), {task[2], task[2] + 1},
+               [&](const Index& first_filter, int filters) { compute_block(first_filter, filters); });
+  }
+
+ private:
+  void compute_block(const Index& first_filter, int filters) {
+    for_sums(filters, [&](const Coordinates& pixel, const Index& filter, int used) {
+      b_.store(sums_, flatten(pixel, room_) * pitch_ + filter, b_.literal({DType::f32, used}, 0));
     });
-  };
+    loop_nest(b_, taps_of(window_), [&](const Coordinates& taps) { add_tap(taps, first_filter, filters); });
+    for_sums(filters, [&](const Coordinates& pixel, const Index& filter, int used) {
+      Coordinates at = corner_;
+      for (size_t axis = 0; axis < at.size(); ++axis) at[axis] += pixel[axis];
+      at[1] = first_filter + filter + lane(used);
+      io_.result(at, b_.load(sums_, flatten(pixel, room_) * pitch_ + filter, used));
+    });
+  }
 
-  const auto add_tap = [&](const Coordinates& taps, const Index& first_filter, int filters) {
-    Coordinates first = corner;
-    Shape box = band;
-    for (const size_t axis : spatial_axes(window)) {
-      const size_t i = axis - first_spatial_axis;
-      const Range own = meeting_the_image(window[i], input.type.shape[axis], taps[i],
-                                          {corner[axis], corner[axis] + band[axis]});
-      first[axis] = own.begin;
-      box[axis] = own.end - own.begin;
-    }
-    for (size_t axis = 0; axis < box.size(); ++axis)
-      box[axis] = b.named(max(box[axis], 0), {0, room[axis].value()});
-    const auto pixel_of = [&](const Index& row) {
-      Coordinates at = unflatten(row, box);
+  void for_sums(int filters,
+                const std::function<void(const Coordinates& pixel, const Index& filter, int used)>& body) {
+    loop_nest(b_, band_, [&](const Coordinates& pixel) {
+      for_pieces(b_, filters, problem_.lanes(),
+                 [&](const Index& filter, int used) { body(pixel, filter, used); });
+    });
+  }
+
+  // The results of the band for which one tap meets the image.
+  struct TapBox {
+    Coordinates first;
+    Shape extents;
+
+    [[nodiscard]] Coordinates pixel_of(const Index& row) const {
+      Coordinates at = unflatten(row, extents);
       for (size_t i = 0; i < at.size(); ++i) at[i] += first[i];
       return at;
-    };
-    const Index rows = element_count(box);
-    Blocking blocking{plan.tile, 1, 1, LoopOrder::rows_outermost, true};
-    if (rows.is_constant()) blocking.tile.rows = static_cast<int>(evened(planned(rows), plan.tile.rows));
-    const RowTiling tiling(rows, blocking);
-    b.loop(channels / plan.slab, [&](const Index& slab) {
-      const auto offset = [&](const Index& row) {
-        return input.view->at(under_window(window, pixel_of(row), taps)) +
-               slab * plan.slab * input.view->strides[1];
-      };
-      const Index before = flatten(taps, taps_of(window)) * channels + slab * plan.slab;
-      multiply_block(b, problem.target, blocking, tiling, {0, ceil_divide(rows, blocking.tile.rows)},
-                     {0, ceil_divide(int64_t{filters}, int64_t{plan.tile.vectors} * lanes)},
-                     {input.buffer(), offset, {{plan.slab, input.view->strides[1]}}},
-                     {weights, first_filter * depth + before * round_up(filters, lanes), filters, true},
-                     [&](const Index& row, const Index& filter, Value value) {
-                       const Index at =
-                           (flatten(pixel_of(row), room) - flatten(corner, room)) * pitch + filter;
-                       store_vector(b, sums, at, b.add(load_vector(b, sums, at, value.type.lanes), value));
-                     });
-    });
+    }
   };
 
-  for_pieces(b, shape[1], static_cast<int>(plan.filters), {task[2], task[2] + 1},
-             [&](const Index& first, int filters) {
-               for_sums(filters, [&](const Coordinates& pixel, const Index& filter, int used) {
-                 b.store(sums, flatten(pixel, room) * pitch + filter, b.literal({DType::f32, used}, 0));
-               });
-               loop_nest(b, taps_of(window), [&](const Coordinates& taps) { add_tap(taps, first, filters); });
-               for_sums(filters, [&](const Coordinates& pixel, const Index& filter, int used) {
-                 Coordinates at = corner;
-                 for (size_t axis = 0; axis < at.size(); ++axis) at[axis] += pixel[axis];
-                 at[1] = first + filter + lane(used);
-                 io.result(at, b.load(sums, flatten(pixel, room) * pitch + filter, used));
-               });
-             });
-}
+  TapBox box_of(const Coordinates& taps) {
+    TapBox box{corner_, band_};
+    for (const size_t axis : spatial_axes(window_)) {
+      const size_t i = axis - first_spatial_axis;
+      const Range own = meeting_the_image(window_[i], io_.operands[0].type.shape[axis], taps[i],
+                                          {corner_[axis], corner_[axis] + band_[axis]});
+      box.first[axis] = own.begin;
+      box.extents[axis] = own.end - own.begin;
+    }
+    for (size_t axis = 0; axis < room_.size(); ++axis)
+      box.extents[axis] = b_.named(max(box.extents[axis], 0), {0, room_[axis].value()});
+    return box;
+  }
+
+  void add_tap(const Coordinates& taps, const Index& first_filter, int filters) {
+    const Source& input = io_.operands[0];
+    const int lanes = problem_.lanes();
+    const int64_t channels = problem_.operands[1].type.shape[1].value();
+    const Index depth = element_count(taps_of(window_)) * channels;
+    const TapBox box = box_of(taps);
+    const Index rows = element_count(box.extents);
+    Blocking blocking{plan_.tile, 1, 1, LoopOrder::rows_outermost, true};
+    if (rows.is_constant()) blocking.tile.rows = static_cast<int>(evened(planned(rows), plan_.tile.rows));
+    const RowTiling tiling(rows, blocking);
+    const Range tiles{0, ceil_divide(rows, blocking.tile.rows)};
+    const Range panels{0, ceil_divide(int64_t{filters}, int64_t{plan_.tile.vectors} * lanes)};
+    const auto add_to_sums = [&](const Index& row, const Index& filter, Value value) {
+      const Index at = (flatten(box.pixel_of(row), room_) - flatten(corner_, room_)) * pitch_ + filter;
+      store_vector(b_, sums_, at, b_.add(load_vector(b_, sums_, at, value.type.lanes), value));
+    };
+    b_.loop(channels / plan_.slab, [&](const Index& slab) {
+      const auto offset = [&](const Index& row) {
+        return input.view->at(under_window(window_, box.pixel_of(row), taps)) +
+               slab * plan_.slab * input.view->strides[1];
+      };
+      const Index before = flatten(taps, taps_of(window_)) * channels + slab * plan_.slab;
+      const LeftMatrix left{input.buffer(), offset, {{plan_.slab, input.view->strides[1]}}};
+      const RightPanels right{weights_, first_filter * depth + before * round_up(filters, lanes), filters,
+                              true};
+      multiply_block(b_, problem_.target, blocking, tiling, tiles, panels, left, right, add_to_sums);
+    });
+  }
+
+  Builder& b_;
+  const Problem& problem_;
+  const Callbacks& io_;
+  const ClippedPlan& plan_;
+  const graph::Window& window_;
+  Buffer weights_;
+  int64_t pitch_;       // of the sums, from one pixel to the next
+  Coordinates corner_;  // the task's first result
+  Shape band_;
+  Shape room_;  // for the largest band
+  Buffer sums_;
+};
 
 // At the planned sizes, the rows of every product of an image that has any.
 std::vector<int64_t> rows_of_products(const Problem& problem, int64_t lines) {
@@ -248,7 +283,7 @@ std::vector<Candidate> clipped_convolution(const Problem& problem) {
                       format("{}x{} tile, {}x{} lines by {} filters", plan.tile.rows, plan.tile.vectors,
                              plan.images, plan.lines, plan.filters),
                       plan.cycles, [plan](Builder& b, const Problem& p, const Callbacks& io) {
-                        build_clipped(b, p, io, plan);
+                        ClippedConvolution(b, p, io, plan).build();
                       }});
     offers.back().flops = {
         Amount(2 * static_cast<double>(useful * channels) / static_cast<double>(pixels), problem.type.shape)};

@@ -365,7 +365,7 @@ class RecurrentKernel {
   Index round_;
   std::map<ValueId, Buffer> stored_;
   std::map<size_t, Buffer> shared_;
-  decltype(Generated::arguments) arguments_;
+  std::vector<KernelArgument> arguments_;
 };
 
 }  // namespace

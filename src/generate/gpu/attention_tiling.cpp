@@ -119,8 +119,7 @@ class TilingSearch {
                            steps * (t.queries * t.keys * depth_lanes_ + (t.queries + t.keys) * per_load) +
                            t.queries * ((t.keys + 1) * per_score + 3 * greatest.loads);
     const double mixing = value_copies * per_copy + keys * (1 + t.vectors * (per_load + t.queries * t.lanes));
-    // A load that a team shares costs the least. Unstaged, each
-    // member's key lies in a cache line of its own.
+    // A load that a team shares costs the least. Unstaged, each member's key lies in a cache line of its own.
     constexpr double least_bytes = least_load_bytes;
     const double key_bytes = t.is_staged
                                  ? std::max(least_bytes, 4.0 * depth_lanes_)

@@ -8,8 +8,8 @@
 // device, launches included.
 namespace strop::generate::gpu {
 
-/// The second gives what the first does, unless that is nothing.
 std::vector<Candidate> tensor_contraction(const Problem& problem);
+/// Gives what `tensor_contraction` does, if that is anything.
 std::vector<Candidate> contraction(const Problem& problem);
 std::vector<Candidate> depthwise_and_pooling(const Problem& problem);
 std::vector<Candidate> row_reduction(const Problem& problem);

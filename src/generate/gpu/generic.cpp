@@ -1,5 +1,4 @@
-// The generator of last resort: each work-item computes one vector of the result, as the operation defines
-// it.
+// The generator of last resort: a work-item computes one vector of the result, as the operation defines it.
 #include "base/arithmetic.hpp"
 #include "generate/definition.hpp"
 #include "generate/gpu/generators.hpp"

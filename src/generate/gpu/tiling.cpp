@@ -57,6 +57,8 @@ class Ranker {
   }
 
  private:
+  static constexpr double to_store_a_vector = 24;
+
   void offer_matrices() {
     Tiling tile{.team = matrix_team, .matrix_steps = kernel::matrix_side / depth_};
     for (const auto& [rows, vectors] : {std::pair{1, 1}, {1, 2}, {2, 1}, {2, 2}, {4, 1}, {2, 4}, {4, 2}}) {
@@ -149,23 +151,16 @@ class Ranker {
     return static_cast<double>(gpu_.multiplies_per_unit) / gpu_.matrix_multiplies_per_unit;
   }
 
-  [[nodiscard]] double cycles(const Tiling& tiling, const Extent& extent, int64_t shared_bytes) const {
-    constexpr double to_place_a_row = 16;
-    constexpr double to_store_a_vector = 24;
-    const int64_t whole = int64_t{tiling.stage_steps()} * tiling.parts;
-    const auto stages = static_cast<double>(ceil_divide(extent.steps, whole));
+  [[nodiscard]] static double stages_of(const Tiling& tiling, const Extent& extent) {
+    return static_cast<double>(ceil_divide(extent.steps, int64_t{tiling.stage_steps()} * tiling.parts));
+  }
+
+  [[nodiscard]] Work multiplying(const Tiling& tiling, const Extent& extent, int64_t shared_bytes) const {
+    const double stages = stages_of(tiling, extent);
     const double steps = stages * tiling.ahead;
     const double sums = tiling.rows * tiling.vectors;
     const double loads = tiling.rows + tiling.vectors * depth_;
     const double step_bytes = (tiling.rows + tiling.vectors * width_) * depth_ * word_;
-
-    // Padding costs a choice for each element, and a new tap costs each row its address and its test.
-    const bool is_ragged = !is_depth_known_ || extent.steps % whole != 0;
-    const double choices = (product_.is_padded() ? depth_ : 0) + (is_ragged ? depth_ : 0);
-    const bool has_taps = steps_per_tap_ < largest_.steps;
-    const double taps = steps_per_tap_ % tiling.stage_steps() == 0
-                            ? stages * tiling.stage_steps() / static_cast<double>(steps_per_tap_)
-                            : steps;
     Work work{.groups = tiles(tiling, extent) * tiling.parts,
               .group_size = tiling.group_size(),
               .registers = registers(tiling),
@@ -181,6 +176,21 @@ class Ranker {
                           sums * per_item * to_store_a_vector / most_lanes / tiling.slices;
       work.loaded_bytes = steps * (tiling.rows + tiling.vectors) * per_item * 4 + sums * per_item * 16;
     }
+    return work;
+  }
+
+  void add_fetching(Work& work, const Tiling& tiling, const Extent& extent) const {
+    constexpr double to_place_a_row = 16;
+    const double stages = stages_of(tiling, extent);
+    const double steps = stages * tiling.ahead;
+    // Padding costs a choice for each element, and a new tap costs each row its address and its test.
+    const bool is_ragged =
+        !is_depth_known_ || extent.steps % (int64_t{tiling.stage_steps()} * tiling.parts) != 0;
+    const double choices = (product_.is_padded() ? depth_ : 0) + (is_ragged ? depth_ : 0);
+    const bool has_taps = steps_per_tap_ < largest_.steps;
+    const double taps = steps_per_tap_ % tiling.stage_steps() == 0
+                            ? stages * tiling.stage_steps() / static_cast<double>(steps_per_tap_)
+                            : steps;
     if (tiling.is_staged) {
       const double staged = stages * loads_to_stage(tiling);
       work.instructions += staged * (4 + (choices + (has_taps ? to_place_a_row : 0)) / 2);
@@ -193,13 +203,22 @@ class Ranker {
       const double lines = std::max(1.0, static_cast<double>(gpu_.subgroup) / tiling.across / tiling.slices);
       work.loaded_bytes += steps * tiling.rows * std::max(0.0, lines * 4 - depth_ * word_);
     }
+  }
+
+  void add_storing(Work& work, const Tiling& tiling) const {
+    const double sums = tiling.rows * tiling.vectors;
     work.instructions += sums * to_store_a_vector / tiling.slices;
     if (tiling.slices > 1) {
       work.instructions += sums * (2 + width_) + 2 * std::min(tiling.slices, 16);
       work.loaded_bytes += sums * 2 * width_ * word_;
       work.barriers += tiling.slices > 16 ? 3 : 1;
     }
+  }
 
+  [[nodiscard]] double cycles(const Tiling& tiling, const Extent& extent, int64_t shared_bytes) const {
+    Work work = multiplying(tiling, extent, shared_bytes);
+    add_fetching(work, tiling, extent);
+    add_storing(work, tiling);
     const double depth_bytes = static_cast<double>(extent.steps) * depth_ * word_;
     const auto rows = static_cast<double>(std::min<int64_t>(tiling.tile_rows(), extent.rows));
     const double columns = tiling.tile_vectors() * width_;
