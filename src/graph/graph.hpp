@@ -25,6 +25,11 @@ struct Node {
   [[nodiscard]] const T* as() const {
     return std::get_if<T>(&operation);
   }
+  /// Whether the operation is any of these.
+  template <class... Ts>
+  [[nodiscard]] bool is() const {
+    return (... || std::holds_alternative<Ts>(operation));
+  }
 };
 
 struct NamedValue {

@@ -21,6 +21,9 @@ namespace {
 
 // Each is copied by code of its own. Splitting in halves leaves as many as the count of channels has bits.
 constexpr size_t most_channel_runs = 16;
+// Tracing takes stack for each step and memory for each channel. A value beyond these counts as a source.
+constexpr int longest_trace = 256;
+constexpr int64_t most_traced_channels = 1 << 16;
 
 struct ChannelRun {
   ValueId source = 0;
@@ -80,20 +83,22 @@ class ShuffleFolder {
   }
 
   // The value has a constant number of channels.
-  const Traced& trace(ValueId value) {
+  const Traced& trace(ValueId value, int steps_left = longest_trace) {
     if (const auto found = traced_.find(value); found != traced_.end()) return found->second;
     const Node& node = graph_[value];
     const auto is_countable = [&](ValueId input) { return graph_[input].type.shape[1].is_constant(); };
     const auto* concat = node.as<Concat>();
     Traced traced;
-    if (concat != nullptr && concat->axis == 1 && std::ranges::all_of(node.inputs, is_countable)) {
+    if (steps_left > 0 && concat != nullptr && concat->axis == 1 &&
+        std::ranges::all_of(node.inputs, is_countable)) {
       for (const ValueId input : node.inputs) {
-        const Traced& part = trace(input);
+        const Traced& part = trace(input, steps_left - 1);
         traced.channels.insert(traced.channels.end(), part.channels.begin(), part.channels.end());
         traced.is_shuffled = traced.is_shuffled || part.is_shuffled;
       }
-    } else if (moves_only_along(graph_, node, 1)) {
-      const Traced& whole = trace(node.inputs[0]);
+    } else if (steps_left > 0 && moves_only_along(graph_, node, 1) &&
+               graph_[node.inputs[0]].type.shape[1].value() <= most_traced_channels) {
+      const Traced& whole = trace(node.inputs[0], steps_left - 1);
       const Index& source = std::get<Reindex>(node.operation).source[1];
       for (int64_t channel = 0; channel < node.type.shape[1].value(); ++channel) {
         const int64_t from = evaluate(source, [&](const Index::Atom&) { return channel; });

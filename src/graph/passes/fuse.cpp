@@ -111,10 +111,14 @@ class Fuser {
   }
 
   bool is_read_by_anchor(ValueId value) const {
-    return std::ranges::any_of(users_[value], [&](ValueId user) {
-      const Node& node = fused_.graph[user];
-      return node.as<Reindex>() != nullptr ? is_read_by_anchor(user) : !is_fusible(node);
-    });
+    for (std::vector<ValueId> waiting = users_[value]; !waiting.empty();) {
+      const ValueId user = waiting.back();
+      waiting.pop_back();
+      if (!is_fusible(fused_.graph[user])) return true;
+      if (fused_.graph[user].as<Reindex>() != nullptr)
+        waiting.insert(waiting.end(), users_[user].begin(), users_[user].end());
+    }
+    return false;
   }
 
   bool centres_operand(ValueId value) const {

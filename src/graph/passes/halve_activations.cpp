@@ -170,18 +170,30 @@ class Halver {
   }
 
   // Short sums are often geometry, such as a rotation of points.
+  [[nodiscard]] bool is_long_sum(const Node& node) const {
+    constexpr int64_t fewest_terms = 32;
+    if (node.as<MatMul>() != nullptr)
+      return graph_[node.inputs[0]].type.shape.back().bounds().max >= fewest_terms;
+    const auto* convolution = node.as<Convolution>();
+    if (convolution == nullptr || convolution->groups > 1) return false;
+    const Shape& filters = graph_[node.inputs[1]].type.shape;
+    return element_count(Shape(filters.begin() + 1, filters.end())).bounds().max >= fewest_terms;
+  }
+
   [[nodiscard]] bool is_only_a_factor(ValueId value) const {
-    constexpr int64_t long_sum = 32;
-    return !shared_.contains(value) && std::ranges::all_of(users_[value], [&](ValueId user) {
-      const Node& node = graph_[user];
-      if (node.as<Reindex>() != nullptr) return is_only_a_factor(user);
-      if (node.as<MatMul>() != nullptr)
-        return graph_[node.inputs[0]].type.shape.back().bounds().max >= long_sum;
-      const auto* convolution = node.as<Convolution>();
-      if (convolution == nullptr || convolution->groups > 1) return false;
-      const Shape& filters = graph_[node.inputs[1]].type.shape;
-      return element_count(Shape(filters.begin() + 1, filters.end())).bounds().max >= long_sum;
-    });
+    for (std::vector<ValueId> views{value}; !views.empty();) {
+      const ValueId view = views.back();
+      views.pop_back();
+      if (shared_.contains(view)) return false;
+      for (const ValueId user : users_[view]) {
+        if (graph_[user].as<Reindex>() != nullptr) {
+          views.push_back(user);
+        } else if (!is_long_sum(graph_[user])) {
+          return false;
+        }
+      }
+    }
+    return true;
   }
 
   [[nodiscard]] bool is_only_normalised(const Group& group) const {

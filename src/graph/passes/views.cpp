@@ -111,18 +111,23 @@ bool enlarges_lines(const Graph& graph, const Node& node) {
          largest_byte_count(graph[node.inputs[0]].type) <= largest_byte_count(node.type) / 2;
 }
 
-// Those from which only maps lead to `value`. False if it has any other source of its own size.
-bool find_enlargements(const Graph& graph, const std::vector<int>& uses, ValueId value,
-                       std::set<ValueId>& found) {
-  const Node& node = graph[value];
-  if (uses[value] != 1) return false;
-  if (enlarges_lines(graph, node)) {
-    found.insert(value);
-    return true;
+// Those from which only maps lead to `result`. None if it has any other source of its own size.
+std::set<ValueId> enlargements_behind(const Graph& graph, const std::vector<int>& uses, ValueId result) {
+  std::set<ValueId> found;
+  for (std::set<ValueId> waiting{result}; !waiting.empty();) {
+    const ValueId value = waiting.extract(waiting.begin()).value();
+    const Node& node = graph[value];
+    if (uses[value] != 1) return {};
+    if (enlarges_lines(graph, node)) {
+      found.insert(value);
+      continue;
+    }
+    if (node.as<Map>() == nullptr) return {};
+    for (const ValueId input : node.inputs) {
+      if (graph[input].type.shape == node.type.shape) waiting.insert(input);
+    }
   }
-  return node.as<Map>() != nullptr && std::ranges::all_of(node.inputs, [&](ValueId input) {
-           return graph[input].type.shape != node.type.shape || find_enlargements(graph, uses, input, found);
-         });
+  return found;
 }
 
 // An image that is enlarged on its way out changes its layout while it is still small.
@@ -132,8 +137,7 @@ LaidOutGraph transpose_before_enlarging(const LaidOutGraph& old) {
   for (const NamedValue& output : old.graph.outputs) {
     const Node& node = old.graph[output.value];
     if (node.type.shape.empty() || !is_plain_copy(old.graph, node)) continue;
-    if (std::set<ValueId> own; find_enlargements(old.graph, uses, node.inputs[0], own))
-      enlargements.merge(own);
+    enlargements.merge(enlargements_behind(old.graph, uses, node.inputs[0]));
   }
   LaidOutGraph laid_out;
   Rewriter rewriter(old.graph);
