@@ -51,7 +51,7 @@ std::string workload_of(const graph::FusedGraph& fused, const graph::Group& grou
     const graph::Node& node = fused.graph[value];
     text += format("\n{} in {}: ", describe_type(fused.stored_type(value)), join(fused.orders[value], ""));
     if (!results.contains(value) && (fused.stored[value] || is_given(node))) {
-      text += node.as<graph::Constant>() != nullptr ? "constant" : "stored";
+      text += node.is<graph::Constant>() ? "constant" : "stored";
       continue;
     }
     text += to_string(node.operation);

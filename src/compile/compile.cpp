@@ -46,8 +46,7 @@ void release_weights(const graph::Graph& graph) {
 // A pass copies the whole graph, which shows in a deep one, so those that could find nothing are left out.
 template <class... Operations>
 bool has_any(const graph::Graph& graph) {
-  return std::ranges::any_of(
-      graph.nodes, [](const graph::Node& node) { return (... || (node.as<Operations>() != nullptr)); });
+  return std::ranges::any_of(graph.nodes, [](const graph::Node& node) { return node.is<Operations...>(); });
 }
 
 bool needs_adapting(const Target& target, const graph::Graph& graph) {

@@ -34,9 +34,8 @@ constexpr double unfit = std::numeric_limits<double>::infinity();
 // Whether the result's coordinates are those of an anchor that reads its operands and nothing more.
 bool can_be_inner(const graph::Graph& graph, const Group& group) {
   const graph::Node& anchor = graph[group.anchor];
-  return !is_fusible(anchor) && bodies_of(anchor.operation).empty() &&
-         std::ranges::all_of(group.epilogue,
-                             [&](ValueId member) { return graph[member].as<graph::Map>() != nullptr; });
+  return !is_fusible(anchor) && !anchor.is<graph::If, graph::Loop>() &&
+         std::ranges::all_of(group.epilogue, [&](ValueId member) { return graph[member].is<graph::Map>(); });
 }
 
 class Nester {
@@ -48,7 +47,7 @@ class Nester {
     find_runs();
     std::vector<Chain> chains;
     for (const std::vector<size_t>& members : chain_members()) {
-      if (!bodies_of(fused_.graph[fused_.groups[members[0]].anchor].operation).empty()) continue;
+      if (fused_.graph[fused_.groups[members[0]].anchor].is<graph::If, graph::Loop>()) continue;
       Chain& chain = chains.emplace_back(Chain{chain_workload(members)});
       for (const size_t last : members) {
         chain.anchors.push_back(fused_.groups[last].anchor);
@@ -164,14 +163,14 @@ class Nester {
       ValueId operand = anchor.inputs[0];
       if (std::ranges::count(anchor.inputs, operand) != 1) continue;
       const std::optional<graph::Centring> centring = centring_of(graph, graph[operand]);
-      if (centring && !target_.gpu && anchor.as<graph::Reduce>() == nullptr && uses[operand] == 1 &&
+      if (centring && !target_.gpu && !anchor.is<graph::Reduce>() && uses[operand] == 1 &&
           !fused_.stored[operand]) {
         links_[position].centring = std::exchange(operand, centring->codes);
       }
       const auto inner = possible_inner.find(operand);
       if (inner == possible_inner.end()) continue;
       const auto comes_later = [&](ValueId user) { return user == group.anchor || user > group.result(); };
-      const bool stays_stored = !target_.gpu && anchor.as<graph::Reduce>() != nullptr;
+      const bool stays_stored = !target_.gpu && anchor.is<graph::Reduce>();
       if (stays_stored ? !std::ranges::all_of(users[operand], comes_later) : uses[operand] != 1) continue;
       links_[position].inner = inner->second;
       links_[inner->second].stays_stored = stays_stored;

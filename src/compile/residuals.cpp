@@ -10,27 +10,21 @@ namespace {
 
 using graph::ValueId;
 
-// The stored values that a load of `value` reads.
-void collect_stored(const graph::FusedGraph& region, ValueId value, std::set<ValueId>& seen) {
-  if (!seen.insert(value).second || region.stored[value]) return;
-  for (const ValueId input : region.graph[value].inputs) collect_stored(region, input, seen);
-}
-
 // The values that a product's kernel reads only at the very elements that it is about to write.
 std::vector<ValueId> residuals_of(const graph::FusedGraph& region, const graph::Group& group) {
   const graph::Node& anchor = region.graph[group.anchor];
-  if (anchor.as<graph::Convolution>() == nullptr && anchor.as<graph::MatMul>() == nullptr) return {};
+  if (!anchor.is<graph::Convolution, graph::MatMul>()) return {};
   std::set<ValueId> read_elsewhere;
-  for (const ValueId input : anchor.inputs) collect_stored(region, input, read_elsewhere);
+  for (const ValueId input : anchor.inputs) collect_loaded(region, input, read_elsewhere);
   std::vector<ValueId> residuals;
   for (const ValueId member : group.epilogue) {
-    if (region.graph[member].as<graph::Map>() == nullptr) return {};
+    if (!region.graph[member].is<graph::Map>()) return {};
     for (const ValueId input : region.graph[member].inputs) {
       if (input == group.anchor || std::ranges::count(group.epilogue, input) > 0) continue;
       if (region.stored[input]) {
         residuals.push_back(input);
       } else {
-        collect_stored(region, input, read_elsewhere);
+        collect_loaded(region, input, read_elsewhere);
       }
     }
   }

@@ -164,7 +164,7 @@ class Scheduler {
     const std::vector<std::vector<ValueId>> users = users_of(region.graph);
     for (const graph::Group& group : region.groups) {
       const Node& node = region.graph[group.anchor];
-      if (bodies_of(node.operation).empty()) {
+      if (!node.is<graph::If, graph::Loop>()) {
         add_step(region, name_of(node.operation), sources_of(region, group), condition).group = &group;
         continue;
       }
@@ -205,7 +205,7 @@ class Scheduler {
     Step either = step;
     gpu::give_to_host(step, "sizes");
     // The host decides whether a loop goes round, so a loop's sizes are always its own.
-    if (control.node.as<graph::Loop>() != nullptr) return;
+    if (control.node.is<graph::Loop>()) return;
     kernels_.set_kernel(either, kernel_for(target_));
     either.on_host = std::make_shared<const Step>(std::move(step));
     step = std::move(either);

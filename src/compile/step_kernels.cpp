@@ -17,7 +17,7 @@ double most_weight_growth(const graph::Graph& graph) {
   double weights = 0;
   double filters = 1;
   for (const graph::Node& node : graph.nodes) {
-    if (node.as<graph::Constant>() != nullptr) weights += static_cast<double>(largest_byte_count(node.type));
+    if (node.is<graph::Constant>()) weights += static_cast<double>(largest_byte_count(node.type));
     const auto* convolution = node.as<graph::Convolution>();
     if (convolution != nullptr && convolution->window[0].size > 1) {
       filters += static_cast<double>(largest_byte_count(graph[node.inputs[1]].type));
@@ -72,7 +72,7 @@ std::vector<Part> StepKernels::build(const Step& step, const std::vector<generat
                                      size_t chosen) {
   if (!target_.gpu) return build_launches(step, candidates.at(chosen));
   const graph::Node& anchor = step.region->graph[step.group->anchor];
-  if (anchor.as<graph::Suppress>() != nullptr && candidates.front().generator == "generic")
+  if (anchor.is<graph::Suppress>() && candidates.front().generator == "generic")
     return {build_for_host(step, "non-max suppression")};
 
   std::vector<Part> parts = build_launches(step, candidates.at(chosen));

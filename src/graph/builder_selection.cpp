@@ -129,8 +129,7 @@ ValueId Builder::compact(ValueId mask) {
   ensure(from.dtype == DType::boolean && from.shape.size() == 1, "only a boolean vector is compacted");
   // Exporters repeat the search for each tensor that a mask selects from. Those tensors should share a size.
   for (ValueId value = 0; value < graph_.nodes.size(); ++value) {
-    if (graph_[value].as<Compact>() != nullptr && are_alike(graph_, graph_[value].inputs[0], mask))
-      return value;
+    if (graph_[value].is<Compact>() && are_alike(graph_, graph_[value].inputs[0], mask)) return value;
   }
   const Index count = new_symbol("count", {0, from.shape[0].bounds().max});
   return add(Compact{count}, {mask}, {DType::i64, {count}});

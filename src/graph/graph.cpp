@@ -24,6 +24,15 @@ Coordinates map_through(const Coordinates& map, const Shape& domain, const Coord
 
 size_t axis_of_variable(const Index::Atom& variable) { return std::stoul(variable.name.substr(1)); }
 
+bool varies_with(const Coordinates& coordinates, const Index& variable) {
+  return std::ranges::any_of(coordinates, [&](const Index& each) { return depends_on(each, variable); });
+}
+
+std::optional<ValueId> input_named(const Node& map, const Scalar& part) {
+  const auto* form = part.as<Scalar::Operand>();
+  return form != nullptr ? std::optional(map.inputs.at(static_cast<size_t>(form->position))) : std::nullopt;
+}
+
 std::vector<std::vector<ValueId>> users_of(const Graph& graph) {
   std::vector<std::vector<ValueId>> users(graph.nodes.size());
   for (ValueId user = 0; user < graph.nodes.size(); ++user) {

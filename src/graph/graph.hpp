@@ -56,6 +56,12 @@ size_t axis_of_variable(const Index::Atom& variable);
 /// Where `map`, which is written over the axes of `domain`, takes `at`.
 Coordinates map_through(const Coordinates& map, const Shape& domain, const Coordinates& at);
 
+/// Whether any of the coordinates depends on `variable`.
+bool varies_with(const Coordinates& coordinates, const Index& variable);
+
+/// The input that a part of a map's body is, if it is just an operand.
+std::optional<ValueId> input_named(const Node& map, const Scalar& part);
+
 /// For each value, the nodes that read it, once each and in order.
 std::vector<std::vector<ValueId>> users_of(const Graph& graph);
 

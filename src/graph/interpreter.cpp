@@ -99,7 +99,7 @@ Tensors run(const Graph& graph, const Tensors& inputs, Bindings& bindings) {
     } else if (const auto* result = node.as<Result>()) {
       values[value] = {node.type.dtype, extents_of(node.type.shape, bindings),
                        results.at(node.inputs[0]).at(result->position).bytes};
-    } else if (node.as<Input>() == nullptr) {
+    } else if (!node.is<Input>()) {
       bind_sizes(node, operands, bindings);
       values[value] = interpret_node(node, operands, bindings);
     }
@@ -162,7 +162,7 @@ Tensor interpret_node(const Node& node, const std::vector<Tensor>& inputs, const
            to_shape(call.extents));
   }
   // Even an empty scatter checks its indices.
-  if (element_count(call.extents) == 0 && node.as<Scatter>() == nullptr)
+  if (element_count(call.extents) == 0 && !node.is<Scatter>())
     return Tensor::zeros(node.type.dtype, call.extents);
   return std::visit(Overloaded{
                         [](const Constant& constant) { return constant.tensor; },

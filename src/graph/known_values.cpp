@@ -4,7 +4,6 @@
 
 #include "base/interruption.hpp"
 #include "base/limits.hpp"
-#include "base/overloaded.hpp"
 #include "graph/interpreter.hpp"
 #include "graph/symbols.hpp"
 
@@ -17,10 +16,10 @@ bool takes_too_long(const Graph& graph, const Node& node) {
   double steps = 1;
   if (const auto* pool = node.as<WindowReduce>()) {
     for (const WindowAxis& axis : pool->window) steps *= size(axis.size);
-  } else if (node.as<Convolution>() != nullptr) {
+  } else if (node.is<Convolution>()) {
     const Shape& filters = graph[node.inputs[1]].type.shape;
     for (const Index& extent : std::span(filters).subspan(1)) steps *= size(extent);
-  } else if (node.as<MatMul>() != nullptr) {
+  } else if (node.is<MatMul>()) {
     steps = size(graph[node.inputs[0]].type.shape.back());
   } else {
     return false;
@@ -30,16 +29,7 @@ bool takes_too_long(const Graph& graph, const Node& node) {
 }
 
 bool is_computable(const Node& node) {
-  return std::visit(Overloaded{
-                        [](const Input&) { return false; },
-                        [](const BindSize&) { return false; },
-                        [](const Require&) { return false; },
-                        [](const If&) { return false; },
-                        [](const Loop&) { return false; },
-                        [](const auto&) { return true; },
-                    },
-                    node.operation) &&
-         symbols_used_by(node).empty();
+  return !node.is<Input, BindSize, Require, If, Loop>() && symbols_used_by(node).empty();
 }
 
 bool grows_too_much(const Graph& graph, const Node& node) {
@@ -47,7 +37,7 @@ bool grows_too_much(const Graph& graph, const Node& node) {
   for (ValueId input : node.inputs) {
     added = std::max<int64_t>(added - element_count(graph[input].type.shape).value(), 0);
   }
-  return node.as<Constant>() == nullptr && added > limits::folded_new_elements;
+  return !node.is<Constant>() && added > limits::folded_new_elements;
 }
 
 }  // namespace

@@ -46,12 +46,6 @@ bool is_reshape(const Reindex& reindex, const Shape& from, const Shape& to) {
          reindex.source == same_position(from, to);
 }
 
-Coordinates substitute_all(Coordinates coordinates, const Shape& shape, const Coordinates& values) {
-  const Coordinates variables = axis_variables(shape);
-  for (Index& coordinate : coordinates) coordinate = substitute(coordinate, variables, values);
-  return coordinates;
-}
-
 // Whether `first` takes every position beyond the ends of one axis of its result to one beyond its input.
 bool stays_outside(const Reindex& first, const Shape& from, const Index& variable, const Index& extent) {
   if (variable.is_constant()) return false;
@@ -88,9 +82,9 @@ std::optional<Reindex> compose(const Reindex& first, const Reindex& second, cons
                                const Shape& middle, const Shape& to) {
   if (is_reshape(first, from, middle) && is_reshape(second, middle, to)) return reshaping(from, to);
   if (!keeps_fill(first, second, from, middle, to)) return std::nullopt;
-  Reindex both{substitute_all(first.source, middle, second.source), first.fill ? first.fill : second.fill};
+  Reindex both{map_through(first.source, middle, second.source), first.fill ? first.fill : second.fill};
   if (first.destination && second.destination) {
-    both.destination = substitute_all(*second.destination, middle, *first.destination);
+    both.destination = map_through(*second.destination, middle, *first.destination);
   }
   return both;
 }

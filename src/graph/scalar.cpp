@@ -76,9 +76,9 @@ Scalar operator|(const Scalar& a, const Scalar& b) { return apply(ScalarOp::bit_
 Scalar operator!(const Scalar& a) { return apply(ScalarOp::bit_xor, {a, literal(1, DType::boolean)}); }
 
 Scalar substitute(const Scalar& scalar, const std::vector<Scalar>& operands) {
-  if (const auto* form = std::get_if<Scalar::Operand>(&scalar.form))
+  if (const auto* form = scalar.as<Scalar::Operand>())
     return operands.at(static_cast<size_t>(form->position));
-  const auto* form = std::get_if<Scalar::Apply>(&scalar.form);
+  const auto* form = scalar.as<Scalar::Apply>();
   if (form == nullptr) return scalar;
   Scalar::Apply replaced{form->op, {}};
   for (const Scalar& part : form->operands) replaced.operands.push_back(substitute(part, operands));

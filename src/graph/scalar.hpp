@@ -34,6 +34,11 @@ struct Scalar {
   DType dtype = DType::f32;
   std::variant<Operand, Literal, Size, Apply> form;
   bool operator==(const Scalar&) const = default;
+
+  template <class Form>
+  [[nodiscard]] const Form* as() const {
+    return std::get_if<Form>(&form);
+  }
 };
 
 Scalar operand(int position, DType dtype);

@@ -15,8 +15,8 @@ struct Collector {
   void add(const SizeAssignment& assignment) { add(assignment.value); }
 
   void add(const Scalar& scalar) {
-    if (const auto* size = std::get_if<Scalar::Size>(&scalar.form)) add(size->value);
-    if (const auto* apply = std::get_if<Scalar::Apply>(&scalar.form)) add(apply->operands);
+    if (const auto* size = scalar.as<Scalar::Size>()) add(size->value);
+    if (const auto* apply = scalar.as<Scalar::Apply>()) add(apply->operands);
   }
 
   template <class Item>

@@ -25,7 +25,7 @@ void add_regions(const graph::Graph& imported, const FusedGraph& fused,
     region.outputs[fused.graph.outputs.at(i).value] = imported.outputs[i].value;
   for (ValueId value = 0; value < fused.graph.nodes.size(); ++value) {
     const graph::Node& node = fused.graph[value];
-    if (node.as<graph::Result>() != nullptr && node.origin) region.holders[*node.origin] = value;
+    if (node.is<graph::Result>() && node.origin) region.holders[*node.origin] = value;
     for (size_t i = 0; const graph::Graph* body : bodies_of(node.operation))
       add_regions(*body, fused.bodies.at(value).at(i++), regions);
   }

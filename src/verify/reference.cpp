@@ -46,9 +46,7 @@ bool is_exact(ScalarOp op) {
 // Arithmetic on coordinates comes out exactly, and a pixel that is off by one must not pass as rounding.
 bool is_coordinate(double number) { return std::abs(number) < 1024 && 2 * number == std::floor(2 * number); }
 
-bool is_product(const Node& node) {
-  return node.as<graph::MatMul>() != nullptr || node.as<graph::Convolution>() != nullptr;
-}
+bool is_product(const Node& node) { return node.is<graph::MatMul, graph::Convolution>(); }
 
 bool is_sum(const Node& node) {
   const auto sums = [](const auto* operation) {
@@ -67,7 +65,7 @@ Tensor magnitudes_of(const Node& node, std::vector<Tensor> inputs, const graph::
   for (Tensor& input : inputs)
     input = map_of(graph::apply(ScalarOp::abs, {graph::operand(0, input.dtype)}), {input}, input.extents);
   Tensor sums = interpret_node(node, inputs, bindings);
-  if (node.as<graph::Convolution>() == nullptr) return sums;
+  if (!node.is<graph::Convolution>()) return sums;
   // Winograd's transforms spread a pixel's rounding error beyond its window.
   graph::Reduce greatest{graph::Reduction::max, {}};
   Extents planes = sums.extents;
@@ -85,7 +83,7 @@ Tensor magnitudes_of(const Node& node, std::vector<Tensor> inputs, const graph::
 Binders binders_of(const graph::Graph& graph) {
   Binders binders;
   for (ValueId value = 0; value < graph.nodes.size(); ++value) {
-    if (!bodies_of(graph[value].operation).empty()) continue;
+    if (graph[value].is<graph::If, graph::Loop>()) continue;
     for (const Index& symbol : symbols_bound_by(graph[value])) binders.emplace(symbol, value);
   }
   return binders;
@@ -224,7 +222,7 @@ Tensor Reference::compute(ValueId value, const Tensors& inputs, bool inputs_are_
   if (const auto* result = node.as<graph::Result>())
     return {node.type.dtype, graph::extents_of(node.type.shape, bindings_),
             loop_results_.at(result->position).bytes};
-  if (node.as<graph::Compact>() != nullptr || (node.as<graph::BindSize>() != nullptr && value != result_))
+  if (node.is<graph::Compact>() || (node.is<graph::BindSize>() && value != result_))
     check_sizes(node, inputs);
   const auto* map = node.as<graph::Map>();
   if (map == nullptr || value_of(element_count(node.type.shape), bindings_) == 0)
@@ -240,7 +238,7 @@ Reference::Tensors Reference::run_loop(const graph::Loop& loop, Tensors inputs) 
   const graph::Graph& body = *loop.body;
   Cone whole;
   for (ValueId value = 0; value < body.nodes.size(); ++value)
-    (body[value].as<graph::Input>() != nullptr ? whole.given : whole.computed).push_back(value);
+    (body[value].is<graph::Input>() ? whole.given : whole.computed).push_back(value);
   std::vector<std::string> stacks(body.outputs.size());
   graph::Bindings bindings = bindings_;
   for (int64_t& counter = bindings[name_of(loop.counter)] = 0; value_of(loop.condition, bindings) >= 1;
@@ -298,7 +296,7 @@ Tensor Reference::compute_sum(ValueId value, const Node& node, const Tensors& in
 
 // One operation at a time, so that each can be widened and disturbed.
 Tensor Reference::compute_scalar(const Node& node, const Scalar& scalar, const Tensors& inputs) {
-  if (const auto* operand = std::get_if<Scalar::Operand>(&scalar.form))
+  if (const auto* operand = scalar.as<Scalar::Operand>())
     return inputs.at(static_cast<size_t>(operand->position));
   Scalar single{working_type(scalar.dtype), scalar.form};
   Extents extents(node.type.shape.size(), 1);

@@ -281,7 +281,7 @@ class Judge {
     ValueId judged = *check.origin;
     const graph::Node& node = (*check.graph)[judged];
     if (const auto* size = node.as<graph::BindSize>()) check_size(size->symbol, found.elements<int64_t>()[0]);
-    if (node.as<graph::Compact>() != nullptr && !check.cone.computed.empty()) {
+    if (node.is<graph::Compact>() && !check.cone.computed.empty()) {
       judged = node.inputs[0];
       found = flags_of(found, graph::extents_of((*check.graph)[judged].type.shape, bindings_));
     }

@@ -11,7 +11,7 @@ using Names = std::vector<std::string>;
 
 template <class T>
 int64_t count(const Graph& graph) {
-  return std::ranges::count_if(graph.nodes, [](const Node& node) { return node.as<T>() != nullptr; });
+  return std::ranges::count_if(graph.nodes, [](const Node& node) { return node.is<T>(); });
 }
 
 const Node& result_of(const Graph& graph) { return graph[graph.outputs.at(0).value]; }
@@ -110,7 +110,7 @@ TEST_F(Pass, FoldingDoesNotSpreadAConstantOut) {
   output(b.transpose(b.map({spread, weights({1, 4})}, sum_of), {1, 0}));
   output(b.pad(weights({4}), {20}, {20}, 0));
   for (const Node& node : after(fold_constants).nodes) {
-    EXPECT_TRUE(node.as<Constant>() == nullptr || element_count(node.type.shape) == 4);
+    EXPECT_TRUE(!node.is<Constant>() || element_count(node.type.shape) == 4);
   }
 }
 

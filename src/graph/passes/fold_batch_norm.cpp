@@ -76,12 +76,12 @@ struct Chain {
 
 std::optional<Chain> start_chain(const Graph& graph, ValueId value) {
   const Node& node = graph[value];
-  if (node.as<Convolution>() == nullptr && node.as<MatMul>() == nullptr) return std::nullopt;
+  if (!node.is<Convolution, MatMul>()) return std::nullopt;
   const auto* weights = graph[node.inputs[1]].as<Constant>();
   if (weights == nullptr || weights->tensor.dtype != DType::f32 || weights->tensor.bytes.size() == 0) {
     return std::nullopt;
   }
-  const size_t axis = node.as<MatMul>() != nullptr ? node.type.shape.size() - 1 : 1;
+  const size_t axis = node.is<MatMul>() ? node.type.shape.size() - 1 : 1;
   return Chain{
       value, axis, {}, std::vector(static_cast<size_t>(node.type.shape[axis].value()), Line{1.0, 0})};
 }
@@ -149,7 +149,7 @@ ValueId add_contraction(const Graph& graph, const Chain& chain, Rewriter& rewrit
     Node weights = rewriter.graph()[contraction.inputs[1]];
     Tensor& tensor = std::get<Constant>(weights.operation).tensor;
     const auto count = static_cast<size_t>(element_count(tensor.extents));
-    const bool by_column = graph[chain.contraction].as<MatMul>() != nullptr;
+    const bool by_column = graph[chain.contraction].is<MatMul>();
     tensor = scaled(tensor, chain.channels, by_column ? 1 : count / chain.channels.size());
     contraction.inputs[1] = rewriter.add(std::move(weights));
   }
@@ -163,8 +163,7 @@ ValueId add_shift(const Chain& chain, ValueId contraction, Rewriter& rewriter) {
   const TensorType type = rewriter.graph()[contraction].type;
   Extents extents(type.shape.size(), 1);
   extents[chain.channel_axis] = std::ssize(shifts);
-  const ValueId bias = rewriter.add(
-      {Constant{from_doubles(type.dtype, extents, shifts)}, {}, {type.dtype, to_shape(extents)}, {}});
+  const ValueId bias = rewriter.add_constant(from_doubles(type.dtype, extents, shifts));
   return rewriter.add({Map{operand(0, type.dtype) + operand(1, type.dtype)}, {contraction, bias}, type, {}});
 }
 

@@ -53,6 +53,14 @@ Tensor with_channels_in(const Tensor& tensor, size_t axis, const std::vector<siz
   return result;
 }
 
+Node slice_of_channels(const Graph& graph, ValueId value, int64_t start, int64_t count) {
+  TensorType type = graph[value].type;
+  type.shape[1] = count;
+  Coordinates source = axis_variables(type.shape);
+  source[1] += start;
+  return {Reindex{std::move(source)}, {value}, std::move(type), {}};
+}
+
 class ShuffleFolder {
  public:
   explicit ShuffleFolder(const Graph& graph) : graph_(graph), uses_(use_counts(graph)), rewriter_(graph) {}
@@ -67,17 +75,14 @@ class ShuffleFolder {
  private:
   [[nodiscard]] bool has_constant_filters(const Node& node, const Index& groups) const {
     const auto* convolution = node.as<Convolution>();
-    return convolution != nullptr && groups == convolution->groups &&
-           graph_[node.inputs[1]].as<Constant>() != nullptr;
+    return convolution != nullptr && groups == convolution->groups && graph_[node.inputs[1]].is<Constant>();
   }
 
   // The operand of a node that treats each of its channels apart, with nothing else but constants.
   [[nodiscard]] std::optional<ValueId> channelwise_operand(const Node& node) const {
-    if (node.as<Map>() == nullptr && node.as<WindowReduce>() == nullptr &&
-        !has_constant_filters(node, node.type.shape[1]))
-      return std::nullopt;
+    if (!node.is<Map, WindowReduce>() && !has_constant_filters(node, node.type.shape[1])) return std::nullopt;
     std::vector<ValueId> computed = node.inputs;
-    std::erase_if(computed, [&](ValueId input) { return graph_[input].as<Constant>() != nullptr; });
+    std::erase_if(computed, [&](ValueId input) { return graph_[input].is<Constant>(); });
     if (computed.size() != 1 || graph_[computed[0]].type.shape[1] != node.type.shape[1]) return std::nullopt;
     return computed[0];
   }
@@ -115,7 +120,7 @@ class ShuffleFolder {
   ValueId add_run(const ChannelRun& run) {
     const ValueId source = rewriter_.moved(run.source);
     if (graph_[run.source].type.shape[1] == run.count) return source;
-    return rewriter_.add(slice_node(rewriter_.graph(), source, 1, run.start, run.count));
+    return rewriter_.add(slice_of_channels(rewriter_.graph(), source, run.start, run.count));
   }
 
   // Where the first run ends its source, the others are put after all of that, which is then not copied.
@@ -132,7 +137,8 @@ class ShuffleFolder {
     for (const ChannelRun& run : runs) concat.inputs.push_back(add_run(run));
     const ValueId joined = rewriter_.add(std::move(concat));
     if (skipped == 0) return joined;
-    return rewriter_.add(slice_node(rewriter_.graph(), joined, 1, skipped, shuffled.type.shape[1].value()));
+    return rewriter_.add(
+        slice_of_channels(rewriter_.graph(), joined, skipped, shuffled.type.shape[1].value()));
   }
 
   const std::optional<Unshuffled>& unshuffled(ValueId value) {
@@ -185,12 +191,12 @@ class ShuffleFolder {
       between.insert(between.begin(), root);
       root = *operand;
     }
-    if (graph_[root].as<Concat>() == nullptr && graph_[root].as<Reindex>() == nullptr) return false;
+    if (!graph_[root].is<Concat, Reindex>()) return false;
     const std::optional<Unshuffled>& plain = unshuffled(root);
     if (!plain) return false;
     ValueId operand = plain->value;
     for (const ValueId step : between)
-      operand = add_reordered(step, operand, plain->order, graph_[step].as<Convolution>() != nullptr ? 0 : 1);
+      operand = add_reordered(step, operand, plain->order, graph_[step].is<Convolution>() ? 0 : 1);
     rewriter_.replace(value, add_reordered(value, operand, plain->order, 1));
     return true;
   }

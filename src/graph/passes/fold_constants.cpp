@@ -25,7 +25,7 @@ bool widens_weights(const Graph& graph, const Node& node) {
     return type.shape == node.type.shape && type.dtype != DType::boolean &&
            size_of(type.dtype) < std::min<int64_t>(size_of(node.type.dtype), 4);
   };
-  return node.as<Map>() != nullptr && std::ranges::any_of(node.inputs, is_narrow);
+  return node.is<Map>() && std::ranges::any_of(node.inputs, is_narrow);
 }
 
 // Weights are packed from wherever they lie, so their transposition needs no copy.
@@ -38,7 +38,7 @@ bool transposes_weights(const Graph& graph, ValueId value, const std::vector<Val
   };
   const auto reads_weights = [&](ValueId user) {
     const Node& node = graph[user];
-    return node.as<MatMul>() != nullptr ? node.inputs[0] != value : widens_weights(graph, node);
+    return node.is<MatMul>() ? node.inputs[0] != value : widens_weights(graph, node);
   };
   return std::ranges::all_of(reindex->source, is_axis) && std::ranges::all_of(users, reads_weights);
 }
@@ -53,13 +53,11 @@ Folding folding_of(const Graph& graph, ValueId value, const std::vector<ValueId>
     stored = std::min(stored + earlier[input].stored, bytes);
     reads_spread = reads_spread || !earlier[input].folds;
   }
-  const bool passes_on = node.as<Map>() != nullptr || node.as<Concat>() != nullptr;
+  const bool passes_on = node.is<Map, Concat>();
   // Filters are packed, and so stored in full, in any case.
-  const bool is_filters = std::ranges::any_of(users, [&](ValueId user) {
-    return graph[user].as<Convolution>() != nullptr && graph[user].inputs[1] == value;
-  });
-  const bool spreads =
-      stored < bytes && (node.as<Reindex>() != nullptr ? !is_filters : passes_on && reads_spread);
+  const bool is_filters = std::ranges::any_of(
+      users, [&](ValueId user) { return graph[user].is<Convolution>() && graph[user].inputs[1] == value; });
+  const bool spreads = stored < bytes && (node.is<Reindex>() ? !is_filters : passes_on && reads_spread);
   const bool stays = spreads || (element_count(node.type.shape).value() >= large_count &&
                                  (widens_weights(graph, node) || transposes_weights(graph, value, users)));
   return {!stays, stays ? stored : bytes};

@@ -28,23 +28,23 @@ bool windows_overlap(const Window& window) {
 // computed operand into a scratch tile first.
 bool reads_repeatedly(const Graph& graph, const Node& user, ValueId value) {
   const Shape& shape = graph[value].type.shape;
-  if (user.as<Map>() != nullptr) return shape != user.type.shape;
+  if (user.is<Map>()) return shape != user.type.shape;
   if (const auto* pool = user.as<WindowReduce>()) return windows_overlap(pool->window);
-  if (user.as<MatMul>() != nullptr) return user.type.dtype != DType::f32 && user.inputs[0] == value;
+  if (user.is<MatMul>()) return user.type.dtype != DType::f32 && user.inputs[0] == value;
   if (const auto* convolution = user.as<Convolution>()) {
     return user.inputs[1] == value || user.type.dtype != DType::f32 ||
            (convolution->groups > 1 && windows_overlap(convolution->window));
   }
-  if (user.as<Gather>() != nullptr) {
+  if (user.is<Gather>()) {
     const bool is_index = std::find(user.inputs.begin() + 1, user.inputs.end(), value) != user.inputs.end();
     // Indices seldom name an element twice, unless they have to.
     const bool picks_few = always_at_most(element_count(user.type.shape), element_count(shape));
     return is_index ? shape != user.type.shape : !picks_few;
   }
-  if (user.as<Scatter>() != nullptr) {
+  if (user.is<Scatter>()) {
     return value != user.inputs[0] && shape != graph[user.inputs[1]].type.shape;
   }
-  if (user.as<Attention>() != nullptr) {
+  if (user.is<Attention>()) {
     // A mask of queries by keys is computed again for each head, since storing it would take as much memory
     // as a head's scores.
     const auto masks = std::span(user.inputs).subspan(3);
@@ -58,8 +58,7 @@ bool reads_repeatedly(const Graph& graph, const Node& user, ValueId value) {
 
 // A scatter reads its result back, and a kernel cannot use the size that it binds.
 bool stores_through_callback(const Node& anchor) {
-  return anchor.as<Scatter>() == nullptr && symbols_bound_by(anchor).empty() &&
-         bodies_of(anchor.operation).empty();
+  return !anchor.is<Scatter>() && symbols_bound_by(anchor).empty() && !anchor.is<If, Loop>();
 }
 
 class Fuser {
@@ -115,7 +114,7 @@ class Fuser {
       const ValueId user = waiting.back();
       waiting.pop_back();
       if (!is_fusible(fused_.graph[user])) return true;
-      if (fused_.graph[user].as<Reindex>() != nullptr)
+      if (fused_.graph[user].is<Reindex>())
         waiting.insert(waiting.end(), users_[user].begin(), users_[user].end());
     }
     return false;
@@ -127,8 +126,7 @@ class Fuser {
 
   bool can_follow(ValueId value, const std::set<ValueId>& members, bool is_only_way_out) const {
     const Node& node = fused_.graph[value];
-    if (readers_[value] || !is_fusible(node) || node.as<Gather>() != nullptr || centres_operand(value))
-      return false;
+    if (readers_[value] || !is_fusible(node) || node.is<Gather>() || centres_operand(value)) return false;
     const auto* reindex = node.as<Reindex>();
     if (reindex != nullptr && !(reindex->destination && is_only_way_out)) return false;
     return std::ranges::all_of(node.inputs, [&](ValueId input) {
@@ -161,7 +159,7 @@ class Fuser {
     for (ValueId user : users_[value]) {
       const Node& node = fused_.graph[user];
       Reader one = readers_[user].value_or(Reader{});
-      if (one.site && node.as<Map>() == nullptr) one.site = user;
+      if (one.site && !node.is<Map>()) one.site = user;
       one.repeats = one.repeats || reads_repeatedly(fused_.graph, node, value);
       ++one.depth;
       all = !all ? one
@@ -173,8 +171,7 @@ class Fuser {
 
   void place(ValueId value) {
     const Reader reader = reader_of(value);
-    const bool is_free = fused_.graph[value].as<Reindex>() != nullptr ||
-                         fused_.graph[value].as<Iota>() != nullptr || centres_operand(value);
+    const bool is_free = fused_.graph[value].is<Reindex, Iota>() || centres_operand(value);
     if (fused_.stored[value] || reader.depth > longest_callback ||
         (!is_free && (!reader.site || reader.repeats))) {
       add_group({value, {}});
@@ -218,9 +215,11 @@ bool FusedGraph::is_in_place(ValueId concat, size_t operand) const {
 
 FusedGraph fuse(LaidOutGraph laid_out) { return Fuser(std::move(laid_out)).run(); }
 
-bool is_fusible(const Node& node) {
-  return node.as<Map>() != nullptr || node.as<Reindex>() != nullptr || node.as<Gather>() != nullptr ||
-         node.as<Iota>() != nullptr;
+bool is_fusible(const Node& node) { return node.is<Map, Reindex, Gather, Iota>(); }
+
+void collect_loaded(const FusedGraph& fused, ValueId value, std::set<ValueId>& loaded) {
+  if (!loaded.insert(value).second || fused.stored[value]) return;
+  for (const ValueId input : fused.graph[value].inputs) collect_loaded(fused, input, loaded);
 }
 
 std::vector<std::string> sources_of(const FusedGraph& fused, const Group& group) {

@@ -58,6 +58,10 @@ FusedGraph fuse(LaidOutGraph laid_out);
 /// True of the operations that a load or store callback can absorb.
 bool is_fusible(const Node& node);
 
+/// Adds `value` and all that a load of it passes through, as far as the stored values and with them. It stops
+/// at those that `loaded` has already.
+void collect_loaded(const FusedGraph& fused, ValueId value, std::set<ValueId>& loaded);
+
 /// The source nodes that a group computes, in order.
 std::vector<std::string> sources_of(const FusedGraph& fused, const Group& group);
 

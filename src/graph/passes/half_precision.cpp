@@ -16,15 +16,15 @@ namespace strop::graph {
 namespace {
 
 const Scalar::Apply* as_conversion(const Scalar& scalar) {
-  const auto* apply = std::get_if<Scalar::Apply>(&scalar.form);
+  const auto* apply = scalar.as<Scalar::Apply>();
   return apply != nullptr && converts(apply->op) ? apply : nullptr;
 }
 
 // `operands` have their new types. The result is narrow only if it is a narrow operand or a conversion.
 Scalar rewritten(const Scalar& scalar, const std::vector<Scalar>& operands) {
-  if (const auto* form = std::get_if<Scalar::Operand>(&scalar.form))
+  if (const auto* form = scalar.as<Scalar::Operand>())
     return operands.at(static_cast<size_t>(form->position));
-  const auto* form = std::get_if<Scalar::Apply>(&scalar.form);
+  const auto* form = scalar.as<Scalar::Apply>();
   if (form == nullptr) return {working_type(scalar.dtype), scalar.form};
   std::vector<Scalar> parts;
   for (const Scalar& part : form->operands) {
@@ -37,7 +37,7 @@ Scalar rewritten(const Scalar& scalar, const std::vector<Scalar>& operands) {
 }
 
 bool has_halves(const Scalar& scalar) {
-  const auto* apply = std::get_if<Scalar::Apply>(&scalar.form);
+  const auto* apply = scalar.as<Scalar::Apply>();
   return is_half(scalar.dtype) ||
          (apply != nullptr &&
           std::ranges::any_of(apply->operands, [](const Scalar& part) { return has_halves(part); }));
@@ -51,7 +51,7 @@ bool has_halves(const Graph& graph) {
 }
 
 bool computes_f64(const Scalar& scalar) {
-  const auto* apply = std::get_if<Scalar::Apply>(&scalar.form);
+  const auto* apply = scalar.as<Scalar::Apply>();
   return scalar.dtype == DType::f64 ||
          (apply != nullptr && std::ranges::any_of(apply->operands, computes_f64));
 }
@@ -121,14 +121,13 @@ class Widening {
   }
 
   [[nodiscard]] bool keeps_types(const Node& node) const {
-    if (node.as<Result>() != nullptr || !bodies_of(node.operation).empty()) return true;
+    if (node.is<Result, If, Loop>()) return true;
     if (const auto* map = node.as<Map>()) {
       const Scalar::Apply* conversion = as_conversion(map->body);
       return conversion != nullptr && conversion->op == ScalarOp::reinterpret;
     }
     const auto* scatter = node.as<Scatter>();
-    const bool only_moves = node.inputs.empty() || node.as<Reindex>() != nullptr ||
-                            node.as<Concat>() != nullptr || node.as<Gather>() != nullptr ||
+    const bool only_moves = node.inputs.empty() || node.is<Reindex, Concat, Gather>() ||
                             (scatter != nullptr && !scatter->reduction);
     return only_moves && std::ranges::all_of(node.inputs, [&](ValueId input) {
              return graph_[moved_[input]].type.dtype == old_[input].type.dtype;
@@ -166,7 +165,7 @@ class Widening {
 // The nodes from `value` back to a half-precision constant, if they only reindex and widen it.
 std::vector<ValueId> path_to_half_constant(const Graph& graph, ValueId value) {
   std::vector<ValueId> path{value};
-  for (; graph[value].as<Constant>() == nullptr; path.push_back(value)) {
+  for (; !graph[value].is<Constant>(); path.push_back(value)) {
     const Node& node = graph[value];
     if (node.inputs.size() != 1) return {};
     value = node.inputs[0];
@@ -183,7 +182,7 @@ std::vector<ValueId> path_to_half_constant(const Graph& graph, ValueId value) {
 int64_t packing_allowance(const Graph& graph) {
   int64_t bytes = int64_t{256} << 20U;
   for (const Node& node : graph.nodes) {
-    if (node.as<Constant>() != nullptr) bytes += largest_byte_count(node.type) / 3;
+    if (node.is<Constant>()) bytes += largest_byte_count(node.type) / 3;
   }
   return bytes;
 }
@@ -200,9 +199,9 @@ Graph read_half_weights_directly(Graph graph) {
   int64_t allowance = packing_allowance(graph);
   for (ValueId value = 0; value < graph.nodes.size(); ++value) {
     const Node& node = graph[value];
-    const bool contracts = node.as<MatMul>() != nullptr || node.as<Convolution>() != nullptr;
     std::vector<ValueId> path;
-    if (contracts && node.type.dtype == DType::f32) path = path_to_half_constant(graph, node.inputs[1]);
+    if (node.is<MatMul, Convolution>() && node.type.dtype == DType::f32)
+      path = path_to_half_constant(graph, node.inputs[1]);
     if (path.empty() || allowance <= 0) {
       rewriter.keep(value);
       continue;
@@ -214,8 +213,7 @@ Graph read_half_weights_directly(Graph graph) {
     weights = rewriter.moved(path.back());
     for (size_t i = path.size() - 1; i-- > 0;) {
       const Node& step = graph[path[i]];
-      if (step.as<Reindex>() != nullptr)
-        weights = rewriter.add({step.operation, {weights}, {half, step.type.shape}});
+      if (step.is<Reindex>()) weights = rewriter.add({step.operation, {weights}, {half, step.type.shape}});
       std::ranges::copy(step.sources, std::back_inserter(contraction.sources));
     }
     rewriter.replace(value, rewriter.add(std::move(contraction)));

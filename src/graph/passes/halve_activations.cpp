@@ -17,17 +17,13 @@ namespace {
 
 constexpr size_t operands_before_masks = 3;
 
-bool is_layer(const Node& node) {
-  return node.as<Convolution>() != nullptr || node.as<MatMul>() != nullptr ||
-         node.as<WindowReduce>() != nullptr || node.as<Attention>() != nullptr;
-}
+bool is_layer(const Node& node) { return node.is<Convolution, MatMul, WindowReduce, Attention>(); }
 
 bool is_mild(const Scalar& scalar) {
   constexpr double largest_half = 65504;
   if (scalar.dtype != DType::f32) return false;
-  if (const auto* literal = std::get_if<Scalar::Literal>(&scalar.form))
-    return std::abs(literal->value) <= largest_half;
-  const auto* apply = std::get_if<Scalar::Apply>(&scalar.form);
+  if (const auto* literal = scalar.as<Scalar::Literal>()) return std::abs(literal->value) <= largest_half;
+  const auto* apply = scalar.as<Scalar::Apply>();
   if (apply == nullptr) return true;
   const std::vector<Scalar>& x = apply->operands;
   using enum ScalarOp;
@@ -38,7 +34,7 @@ bool is_mild(const Scalar& scalar) {
                                std::holds_alternative<Scalar::Size>(x[1].form));
     case select: {
       // A leaky rectifier, whose two sides meet where it chooses.
-      const auto* test = std::get_if<Scalar::Apply>(&x[0].form);
+      const auto* test = x[0].as<Scalar::Apply>();
       return test != nullptr && test->op == less && is_mild(x[1]) && is_mild(x[2]) &&
              std::ranges::count(test->operands, literal(0, DType::f32)) == 1 &&
              (std::ranges::count(test->operands, x[1]) == 1 || std::ranges::count(test->operands, x[2]) == 1);
@@ -64,17 +60,7 @@ bool passes_on(const Node& node) {
   if (const auto* reduce = node.as<Reduce>()) return reduce->reduction != Reduction::product;
   if (const auto* reindex = node.as<Reindex>())
     return is_mild(literal(reindex->fill.value_or(0), DType::f32));
-  return node.as<Concat>() != nullptr || node.as<Gather>() != nullptr;
-}
-
-// The stored values from which `value` is loaded.
-void collect_stored(const FusedGraph& fused, ValueId value, std::set<ValueId>& visited,
-                    std::set<ValueId>& found) {
-  if (fused.stored[value]) {
-    found.insert(value);
-  } else if (visited.insert(value).second) {
-    for (const ValueId input : fused.graph[value].inputs) collect_stored(fused, input, visited, found);
-  }
+  return node.is<Concat, Gather>();
 }
 
 class Halver {
@@ -91,7 +77,7 @@ class Halver {
     const std::vector<bool> goes = goes_to_layers();
     for (const Group& group : fused_.groups) {
       // A scatter works in its result's memory.
-      if (graph_[group.anchor].as<Scatter>() != nullptr) continue;
+      if (graph_[group.anchor].is<Scatter>()) continue;
       const ValueId result = group.result();
       if ((comes[result] && goes[result] && !is_bare_sum(group)) ||
           (rounds_factors && is_only_a_factor(result)))
@@ -107,18 +93,15 @@ class Halver {
     if (graph_[value].type.dtype == DType::f32 && !shared_.contains(value)) fused_.halved.insert(value);
   }
 
-  static bool makes_activations(const Node& node) {
-    return is_layer(node) || node.as<Normalize>() != nullptr;
-  }
+  static bool makes_activations(const Node& node) { return is_layer(node) || node.is<Normalize>(); }
 
   void halve_between_layers() {
-    std::set<ValueId> visited;
     std::set<ValueId> read_by_layers;
     for (const Group& group : fused_.groups) {
       const Node& anchor = graph_[group.anchor];
       if (!is_layer(anchor)) continue;
       for (const ValueId input : anchor.inputs | std::views::take(operands_before_masks))
-        collect_stored(fused_, input, visited, read_by_layers);
+        collect_loaded(fused_, input, read_by_layers);
     }
     for (const Group& group : fused_.groups) {
       if (makes_activations(graph_[group.anchor]) && read_by_layers.contains(group.result()))
@@ -132,7 +115,7 @@ class Halver {
     std::vector<bool> is_fixed(graph_.nodes.size());
     for (ValueId value = 0; value < graph_.nodes.size(); ++value) {
       const Node& node = graph_[value];
-      is_fixed[value] = node.as<Input>() == nullptr &&
+      is_fixed[value] = !node.is<Input>() &&
                         std::ranges::all_of(node.inputs, [&](ValueId input) { return is_fixed[input]; });
       const auto is_known = [&](ValueId input) {
         return comes[input] || is_fixed[input] || !is_float(graph_[input].type.dtype);
@@ -164,7 +147,7 @@ class Halver {
     if (reduce == nullptr || reduce->reduction != Reduction::sum) return false;
     return std::ranges::none_of(group.epilogue, [&](ValueId member) {
       const auto* map = graph_[member].as<Map>();
-      const auto* apply = map != nullptr ? std::get_if<Scalar::Apply>(&map->body.form) : nullptr;
+      const auto* apply = map != nullptr ? map->body.as<Scalar::Apply>() : nullptr;
       return apply != nullptr && apply->op == ScalarOp::divide;
     });
   }
@@ -172,8 +155,7 @@ class Halver {
   // Short sums are often geometry, such as a rotation of points.
   [[nodiscard]] bool is_long_sum(const Node& node) const {
     constexpr int64_t fewest_terms = 32;
-    if (node.as<MatMul>() != nullptr)
-      return graph_[node.inputs[0]].type.shape.back().bounds().max >= fewest_terms;
+    if (node.is<MatMul>()) return graph_[node.inputs[0]].type.shape.back().bounds().max >= fewest_terms;
     const auto* convolution = node.as<Convolution>();
     if (convolution == nullptr || convolution->groups > 1) return false;
     const Shape& filters = graph_[node.inputs[1]].type.shape;
@@ -186,7 +168,7 @@ class Halver {
       views.pop_back();
       if (shared_.contains(view)) return false;
       for (const ValueId user : users_[view]) {
-        if (graph_[user].as<Reindex>() != nullptr) {
+        if (graph_[user].is<Reindex>()) {
           views.push_back(user);
         } else if (!is_long_sum(graph_[user])) {
           return false;
@@ -197,17 +179,17 @@ class Halver {
   }
 
   [[nodiscard]] bool is_only_normalised(const Group& group) const {
-    const auto normalises = [&](ValueId user) { return graph_[user].as<Normalize>() != nullptr; };
+    const auto normalises = [&](ValueId user) { return graph_[user].is<Normalize>(); };
     if (!is_layer(graph_[group.anchor]) || !std::ranges::all_of(users_[group.result()], normalises))
       return false;
-    std::set<ValueId> visited{group.anchor};
-    std::set<ValueId> added;
+    std::set<ValueId> added{group.anchor};  // whose own operands do not count
     for (const ValueId member : group.epilogue) {
       if (!passes_on(graph_[member])) return false;
-      for (const ValueId input : graph_[member].inputs) collect_stored(fused_, input, visited, added);
+      for (const ValueId input : graph_[member].inputs) collect_loaded(fused_, input, added);
     }
     return std::ranges::all_of(added, [&](ValueId value) {
-      return fused_.halved.contains(value) || graph_[value].as<Constant>() != nullptr;
+      return value == group.anchor || !fused_.stored[value] || fused_.halved.contains(value) ||
+             graph_[value].is<Constant>();
     });
   }
 

@@ -37,7 +37,7 @@ AxisOrder order_through(const Coordinates& source, const Shape& shape, const Axi
   return order;
 }
 
-class Chooser {
+class LayoutChooser {
  public:
   LaidOutGraph run(const Graph& graph) {
     std::vector<bool> is_output(graph.nodes.size());
@@ -45,17 +45,17 @@ class Chooser {
     std::vector<ValueId> moved;
     for (Node node : graph.nodes) {
       for (ValueId& input : node.inputs) input = moved[input];
-      if (node.as<Convolution>() != nullptr || node.as<WindowReduce>() != nullptr || samples_pixels(node)) {
+      if (node.is<Convolution, WindowReduce>() || samples_pixels(node)) {
         node.inputs[0] = with_channels_last(node.inputs[0]);
       }
-      if (!bodies_of(node.operation).empty()) {
+      if (node.is<If, Loop>()) {
         for (ValueId& input : node.inputs) input = stored_row_major(input);
       }
-      if (node.as<Compact>() != nullptr) store_before_flattening(node.inputs[0]);
+      if (node.is<Compact>()) store_before_flattening(node.inputs[0]);
       const bool given = is_given(node);
       AxisOrder order = preferred_order(node);
       // A key-value cache is joined straight into the output, rather than joined and then copied.
-      if (node.as<Concat>() != nullptr && is_output[moved.size()] && order.back() + 1 == order.size())
+      if (node.is<Concat>() && is_output[moved.size()] && order.back() + 1 == order.size())
         order = row_major(order.size());
       moved.push_back(add(std::move(node), std::move(order), given));
     }
@@ -121,8 +121,7 @@ class Chooser {
   // Such a kernel gains less from its operands' order than a copy after it would cost.
   bool moves_single_elements(const Node& node) const {
     const auto is_column = [&](ValueId piece) { return result_.graph[piece].type.shape.back() == 1; };
-    return node.as<Gather>() != nullptr ||
-           (node.as<Concat>() != nullptr && std::ranges::all_of(node.inputs, is_column));
+    return node.is<Gather>() || (node.is<Concat>() && std::ranges::all_of(node.inputs, is_column));
   }
 
   ValueId stored_row_major(ValueId value) {
@@ -151,7 +150,7 @@ class Chooser {
   AxisOrder order_of_operands(const Node& node) const {
     const auto rank = [&](ValueId input) {
       const Node& source = result_.graph[input];
-      const bool is_computed = !is_given(source) && source.as<Iota>() == nullptr;
+      const bool is_computed = !is_given(source) && !source.is<Iota>();
       return std::pair{
           std::ranges::count_if(source.type.shape, [](const Index& extent) { return extent != 1; }),
           is_computed};
@@ -167,8 +166,7 @@ class Chooser {
     for (size_t i = 0; i < lookup.axes.size(); ++i) {
       const Shape& indices = result_.graph[node.inputs[i + 1]].type.shape;
       for (size_t axis = 0; axis < axes.size(); ++axis) {
-        const auto is_fixed = [&](const Index& coordinate) { return depends_on(coordinate, axes[axis]); };
-        if (indices[axis] != 1 && std::ranges::none_of(lookup.fixed, is_fixed))
+        if (indices[axis] != 1 && !varies_with(lookup.fixed, axes[axis]))
           source[lookup.axes[i]] += axes[axis];
       }
     }
@@ -232,10 +230,8 @@ Index offset_of(const Coordinates& at, const Shape& strides) {
   return std::inner_product(at.begin(), at.end(), strides.begin(), Index(0));
 }
 
-bool is_given(const Node& node) {
-  return node.as<Input>() != nullptr || node.as<Constant>() != nullptr || node.as<Result>() != nullptr;
-}
+bool is_given(const Node& node) { return node.is<Input, Constant, Result>(); }
 
-LaidOutGraph choose_layouts(const Graph& graph) { return Chooser().run(graph); }
+LaidOutGraph choose_layouts(const Graph& graph) { return LayoutChooser().run(graph); }
 
 }  // namespace strop::graph

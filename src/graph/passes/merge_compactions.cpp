@@ -37,7 +37,7 @@ std::optional<Column> column_of(const Graph& graph, const Node& compaction) {
   if (compact == nullptr || compact->count.is_constant()) return std::nullopt;
   const Node* line = &graph[compaction.inputs[0]];
   Scalar test = operand(0, DType::boolean);
-  for (int maps = 0; maps < most_maps && line->as<Map>() != nullptr && line->inputs.size() == 1; ++maps) {
+  for (int maps = 0; maps < most_maps && line->is<Map>() && line->inputs.size() == 1; ++maps) {
     test = substitute(test, {line->as<Map>()->body});
     line = &graph[line->inputs[0]];
   }
@@ -100,8 +100,7 @@ Passed search_all(Rewriter& rewriter, const Family& family, const Node& first) {
 
 ValueId pick(Rewriter& rewriter, const Passed& passed, int64_t column, const Node& compaction) {
   // As a tensor and not a literal, the column's number leaves the code of all columns alike.
-  const ValueId number = rewriter.add(
-      {Constant{from_doubles(DType::i32, {1}, {static_cast<double>(column)})}, {}, {DType::i32, {1}}, {}});
+  const ValueId number = rewriter.add_constant(from_doubles(DType::i32, {1}, {static_cast<double>(column)}));
   const TensorType flags{DType::boolean, rewriter.graph()[passed.columns].type.shape};
   const Map is_own{equal(operand(0, DType::i32), operand(1, DType::i32))};
   const ValueId mask = rewriter.add({is_own, {passed.columns, number}, flags, {}});

@@ -51,7 +51,7 @@ class ProductMerger {
     std::vector<Projection>* open = nullptr;
     int64_t bytes = 0;
     for (ValueId value = 0; value < graph_.nodes.size(); ++value) {
-      if (graph_[value].as<MatMul>() == nullptr && graph_[value].as<Attention>() == nullptr) continue;
+      if (!graph_[value].is<MatMul, Attention>()) continue;
       const std::optional<Projection> next = projection_at(value);
       if (!next) {
         open = nullptr;
@@ -79,8 +79,7 @@ class ProductMerger {
   [[nodiscard]] bool is_only_viewed(ValueId value) const {
     const auto is_internal = [&](ValueId of) { return uses_[of] == std::ssize(users_[of]); };
     return is_internal(value) && std::ranges::all_of(users_[value], [&](ValueId user) {
-             return (graph_[user].as<Reindex>() != nullptr || graph_[user].as<Attention>() != nullptr) &&
-                    is_internal(user);
+             return graph_[user].is<Reindex, Attention>() && is_internal(user);
            });
   }
 
@@ -131,11 +130,6 @@ class ProductMerger {
     return graph_[member.product].type.shape.back().value();
   }
 
-  ValueId add_constant(Tensor tensor) {
-    TensorType type{DType::f32, to_shape(tensor.extents)};
-    return rewriter_.add({Constant{std::move(tensor)}, {}, std::move(type)});
-  }
-
   // Of `shape`, which has 1 along all but its last two axes.
   ValueId add_weights(const std::vector<Projection>& family, const Shape& shape) {
     const bool is_transposed = family[0].is_transposed;
@@ -156,7 +150,7 @@ class ProductMerger {
     const Coordinates axes = axis_variables(shape);
     Coordinates source(axes.end() - 2, axes.end());
     if (is_transposed) std::ranges::reverse(source);
-    return rewriter_.add({Reindex{source}, {add_constant(joined)}, {DType::f32, shape}});
+    return rewriter_.add({Reindex{source}, {rewriter_.add_constant(joined)}, {DType::f32, shape}});
   }
 
   ValueId add_biases(const std::vector<Projection>& family, const Shape& result) {
@@ -170,7 +164,7 @@ class ProductMerger {
       if (member.bias != nullptr) std::memcpy(start, member.bias->bytes.data(), member.bias->bytes.size());
       start += columns_of(member);
     }
-    return add_constant(joined);
+    return rewriter_.add_constant(joined);
   }
 
   void merge(const std::vector<Projection>& family) {

@@ -32,7 +32,7 @@ bool are_all(const Graph& graph, const Alike& values) {
   return std::ranges::all_of(values, [&](ValueId value) {
     const Node& node = graph[value];
     const Shape& shape = node.type.shape;
-    return node.as<Kind>() != nullptr && *node.as<Kind>() == *first.as<Kind>() &&
+    return node.is<Kind>() && *node.as<Kind>() == *first.as<Kind>() &&
            node.inputs.size() == first.inputs.size() && node.type.dtype == first.type.dtype &&
            shape.size() == first.type.shape.size() &&
            (shape.empty() || std::equal(shape.begin() + 1, shape.end(), first.type.shape.begin() + 1));
@@ -69,9 +69,9 @@ struct Rankings {
 };
 
 std::optional<Rankings> rankings_joined_by(const Graph& graph, const Node& concat) {
-  if (concat.as<Concat>() == nullptr || concat.as<Concat>()->axis != 0) return std::nullopt;
+  if (!concat.is<Concat>() || concat.as<Concat>()->axis != 0) return std::nullopt;
   const auto binds_length = [&](const Node& node) {
-    return node.as<BindSize>() != nullptr && node.as<BindSize>()->symbol == concat.type.shape[0];
+    return node.is<BindSize>() && node.as<BindSize>()->symbol == concat.type.shape[0];
   };
   if (concat.type.shape[0].is_constant()) return std::nullopt;
   const auto binder = std::ranges::find_if(graph.nodes, binds_length);
@@ -82,9 +82,9 @@ std::optional<Rankings> rankings_joined_by(const Graph& graph, const Node& conca
   for (const ValueId piece : concat.inputs) {
     const Shape length{graph[piece].type.shape[0]};
     const auto sort = std::find_if(graph.nodes.begin(), binder, [&](const Node& node) {
-      return node.as<Sort>() != nullptr && node.inputs.size() == 1 && node.type.shape == length;
+      return node.is<Sort>() && node.inputs.size() == 1 && node.type.shape == length;
     });
-    if (sort == binder || graph[sort->inputs[0]].as<Gather>() == nullptr) return std::nullopt;
+    if (sort == binder || !graph[sort->inputs[0]].is<Gather>()) return std::nullopt;
     const ValueId passed = graph[sort->inputs[0]].inputs[1];
     const auto* compact = graph[passed].as<Compact>();
     if (compact == nullptr || length[0] != min(compact->count, found.most)) return std::nullopt;
@@ -159,7 +159,7 @@ class RankingMerger {
       }
       return add(first.operation, inputs, type, values);
     }
-    if (std::ranges::all_of(values, [&](ValueId each) { return old_[each].as<Constant>() != nullptr; }))
+    if (std::ranges::all_of(values, [&](ValueId each) { return old_[each].is<Constant>(); }))
       return stack_constants(values, type);
 
     // Slices of one tensor, at even steps.
@@ -224,8 +224,8 @@ class RankingMerger {
     const auto has_length_of = [&](ValueId piece, ValueId sort) {
       return old_[piece].type.shape[0] == old_[sort].type.shape[0];
     };
-    if (!kept_ || concat.as<Concat>() == nullptr || concat.as<Concat>()->axis != 0 ||
-        concat.type.shape[0] != length_ || !std::ranges::equal(concat.inputs, rankings_.sorts, has_length_of))
+    if (!kept_ || !concat.is<Concat>() || concat.as<Concat>()->axis != 0 || concat.type.shape[0] != length_ ||
+        !std::ranges::equal(concat.inputs, rankings_.sorts, has_length_of))
       return std::nullopt;
     return kept_of(concat.inputs, Rows::best);
   }

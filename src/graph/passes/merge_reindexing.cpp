@@ -103,7 +103,7 @@ Graph merge_reindexing(const Graph& graph) {
   Rewriter rewriter(graph);
   const std::vector<int> uses = use_counts(graph);
   for (ValueId value = 0; value < graph.nodes.size(); ++value) {
-    if (graph[value].as<Reindex>() == nullptr) {
+    if (!graph[value].is<Reindex>()) {
       rewriter.keep(value);
       continue;
     }

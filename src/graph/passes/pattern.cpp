@@ -53,13 +53,12 @@ Index reduced_count(const Match& match) {
 }  // namespace
 
 Term term_in(const Graph& graph, ValueId map, const Scalar& part, Coordinates at) {
-  const auto* operand = std::get_if<Scalar::Operand>(&part.form);
-  if (operand == nullptr) return {map, &part, std::move(at)};
-  const ValueId input = graph[map].inputs.at(static_cast<size_t>(operand->position));
+  const std::optional<ValueId> input = input_named(graph[map], part);
+  if (!input) return {map, &part, std::move(at)};
   for (size_t axis = 0; axis < at.size(); ++axis) {
-    if (graph[input].type.shape[axis] == 1) at[axis] = 0;
+    if (graph[*input].type.shape[axis] == 1) at[axis] = 0;
   }
-  return {input, nullptr, std::move(at)};
+  return {*input, nullptr, std::move(at)};
 }
 
 std::optional<Term> step_into(const Graph& graph, const Term& term) {
@@ -67,10 +66,7 @@ std::optional<Term> step_into(const Graph& graph, const Term& term) {
   if (const auto* map = node.as<Map>()) return term_in(graph, term.node, map->body, term.at);
   const auto* reindex = node.as<Reindex>();
   if (reindex == nullptr || reindex->fill) return std::nullopt;
-  const Coordinates axes = axis_variables(node.type.shape);
-  Term source{node.inputs[0]};
-  for (const Index& coordinate : reindex->source) source.at.push_back(substitute(coordinate, axes, term.at));
-  return source;
+  return Term{node.inputs[0], nullptr, map_through(reindex->source, node.type.shape, term.at)};
 }
 
 std::optional<double> number_of(const Graph& graph, const Term& term) {

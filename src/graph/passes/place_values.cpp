@@ -41,8 +41,7 @@ class Placer {
     std::set<ValueId> views;
     for (ValueId value = graph_.nodes.size(); value-- > 0;) {
       if (is_movable(value)) spread_rows(value);
-      if (fused_.stored[value] && graph_[value].as<Concat>() != nullptr && place_operands(value))
-        views.insert(value);
+      if (fused_.stored[value] && graph_[value].is<Concat>() && place_operands(value)) views.insert(value);
     }
     std::erase_if(fused_.groups, [&](const Group& group) { return views.contains(group.result()); });
   }
@@ -50,7 +49,7 @@ class Placer {
  private:
   // Outputs are dense, and so are the operands that bodies share.
   [[nodiscard]] bool is_movable(ValueId value) const {
-    const auto has_bodies = [&](ValueId user) { return !bodies_of(graph_[user].operation).empty(); };
+    const auto has_bodies = [&](ValueId user) { return graph_[user].is<If, Loop>(); };
     return writers_.contains(value) && !fused_.placements.contains(value) && !outputs_.contains(value) &&
            std::ranges::none_of(users_[value], has_bodies) && largest_byte_count(graph_[value].type) > 0;
   }
@@ -75,7 +74,7 @@ class Placer {
     return std::ranges::any_of(users_[value], [&](ValueId user) {
       const Node& node = graph_[user];
       const auto* reindex = node.as<Reindex>();
-      if (reindex == nullptr && (node.as<Map>() == nullptr || node.type.shape != shape)) return false;
+      if (reindex == nullptr && (!node.is<Map>() || node.type.shape != shape)) return false;
       if (!seen.insert(user).second) return false;
       const Move next = reindex != nullptr ? move.through(reindex->source, shape) : move;
       return fused_.stored[user] ? tears(next, user) : tears_loads(next, user, seen);
@@ -102,7 +101,7 @@ class Placer {
   [[nodiscard]] bool is_multiplied(ValueId value) const {
     return std::ranges::any_of(users_[value], [&](ValueId user) {
       const Node& node = graph_[user];
-      return (node.as<Convolution>() != nullptr || node.as<MatMul>() != nullptr) && node.inputs[0] == value;
+      return node.is<Convolution, MatMul>() && node.inputs[0] == value;
     });
   }
 
@@ -123,7 +122,7 @@ class Placer {
     int64_t pitch = is_image ? round_up(length, lanes_) : length;
     if ((pitch - length) * most_waste > length) return;
 
-    const bool is_concat = is_image && node.as<Concat>() != nullptr;
+    const bool is_concat = is_image && node.is<Concat>();
     if (is_concat ? pitch % (page / 4) == 0 : pitch % page == 0 && is_multiplied(value)) pitch += line;
     if (pitch == length) return;
     shape[axis] = pitch;
@@ -150,7 +149,7 @@ class Placer {
     const ValueId source = node.inputs[0];
     // The source is written before the run has checked that the two have the same sizes.
     for (ValueId between = source; between < operand; ++between) {
-      if (graph_[between].as<Require>() != nullptr) return false;
+      if (graph_[between].is<Require>()) return false;
     }
     const Coordinates axes = axis_variables(graph_[source].type.shape);
     const Index offset = offset_of(*reindex->destination, strides);

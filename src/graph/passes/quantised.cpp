@@ -16,7 +16,7 @@ constexpr double unbounded = std::numeric_limits<double>::infinity();
 
 // Null unless `scalar` applies `op`.
 const std::vector<Scalar>* operands_if(const Scalar& scalar, ScalarOp op) {
-  const auto* form = std::get_if<Scalar::Apply>(&scalar.form);
+  const auto* form = scalar.as<Scalar::Apply>();
   return form != nullptr && form->op == op ? &form->operands : nullptr;
 }
 
@@ -26,11 +26,6 @@ const Scalar& before_cast(const Scalar& scalar) {
   return operands != nullptr ? operands->front() : scalar;
 }
 // NOLINTEND(bugprone-return-const-ref-from-parameter)
-
-std::optional<ValueId> input_named(const Node& map, const Scalar& scalar) {
-  const auto* form = std::get_if<Scalar::Operand>(&scalar.form);
-  return form != nullptr ? std::optional(map.inputs.at(static_cast<size_t>(form->position))) : std::nullopt;
-}
 
 // The constant that all of a value's elements come from, if there is one.
 const Tensor* constant_behind(const Graph& graph, ValueId value) {
@@ -49,7 +44,7 @@ std::vector<double> parameters_in(const Graph& graph, ValueId value) {
 }
 
 std::optional<double> same_everywhere(const Graph& graph, const Node& map, const Scalar& scalar) {
-  if (const auto* number = std::get_if<Scalar::Literal>(&scalar.form)) return number->value;
+  if (const auto* number = scalar.as<Scalar::Literal>()) return number->value;
   const std::optional<ValueId> input = input_named(map, scalar);
   const std::vector<double> all = input ? parameters_in(graph, *input) : std::vector<double>{};
   if (all.empty() || std::ranges::count(all, all[0]) != std::ssize(all)) return std::nullopt;
@@ -73,8 +68,8 @@ double greatest_size(const Graph& graph, const Node& map, const Scalar& scalar, 
   if (const std::optional<ValueId> input = input_named(map, scalar))
     return greatest_size(graph, *input, depth);
   double size = unbounded;
-  if (const auto* number = std::get_if<Scalar::Literal>(&scalar.form)) size = std::abs(number->value);
-  if (const auto* form = std::get_if<Scalar::Apply>(&scalar.form)) {
+  if (const auto* number = scalar.as<Scalar::Literal>()) size = std::abs(number->value);
+  if (const auto* form = scalar.as<Scalar::Apply>()) {
     const auto of = [&](size_t i) { return greatest_size(graph, map, form->operands[i], depth); };
     switch (form->op) {
       case ScalarOp::cast: size = of(0); break;
@@ -99,7 +94,7 @@ double greatest_size(const Graph& graph, ValueId value, int depth) {
   const Node& node = graph[value];
   if (depth == 0) return unbounded;
   if (const auto* map = node.as<Map>()) return greatest_size(graph, node, map->body, depth - 1);
-  const bool sums_codes = node.as<Convolution>() != nullptr && centred_operand(graph, node.inputs[0]);
+  const bool sums_codes = node.is<Convolution>() && centred_operand(graph, node.inputs[0]);
   const std::vector<double> all = parameters_in(graph, sums_codes ? node.inputs[1] : value);
   double total = 0;
   for (const double number : all) total += std::abs(number);
@@ -161,7 +156,7 @@ std::optional<Requantisation> requantisation_of(const Graph& graph, const Node& 
   if (map == nullptr || !is_code(node.type.dtype)) return std::nullopt;
   const Scalar* real = &before_cast(map->body);
   if (real->dtype != DType::f32) return std::nullopt;
-  Requantisation found{.allowed = codes_of(node.type.dtype)};
+  Requantisation found{.allowed = code_range(node.type.dtype)};
   for (const ScalarOp limit : {ScalarOp::min, ScalarOp::max, ScalarOp::min}) {
     const std::vector<Scalar>* sides = operands_if(*real, limit);
     if (sides == nullptr) continue;
@@ -195,7 +190,7 @@ Interval range_of(const Tensor& integers) {
 Interval range_of(const Graph& graph, const Centring& centring) {
   const auto range = [&](ValueId value) {
     const Tensor* constant = constant_behind(graph, value);
-    return constant != nullptr ? range_of(*constant) : codes_of(graph[value].type.dtype);
+    return constant != nullptr ? range_of(*constant) : code_range(graph[value].type.dtype);
   };
   const Interval codes = range(centring.codes);
   const Interval zero =

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "base/quantisation.hpp"
 #include "graph/graph.hpp"
 
 // The maps at the two ends of a quantised layer. Between layers a tensor is 8-bit *codes*.
@@ -36,7 +37,7 @@ struct Requantisation {
 std::optional<Requantisation> requantisation_of(const Graph& graph, const Node& node);
 
 inline bool is_code(DType dtype) { return dtype == DType::i8 || dtype == DType::u8; }
-inline Interval codes_of(DType dtype) { return dtype == DType::i8 ? Interval{-128, 127} : Interval{0, 255}; }
+inline Interval codes_of(DType dtype) { return code_range(dtype); }
 
 /// The least and the greatest element of a tensor of i8, u8 or i32 that is not empty.
 Interval range_of(const Tensor& integers);

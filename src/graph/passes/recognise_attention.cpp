@@ -31,7 +31,7 @@ struct Stretch {
 Scalar without_division(Scalar scalar) {
   const auto& [op, operands] = std::get<Scalar::Apply>(scalar.form);
   if (op != ScalarOp::divide || scalar.dtype != DType::f32) return scalar;
-  const auto* divisor = std::get_if<Scalar::Literal>(&operands[1].form);
+  const auto* divisor = operands[1].as<Scalar::Literal>();
   if (divisor == nullptr || divisor->value == 0 || !std::isnormal(static_cast<float>(1 / divisor->value)))
     return scalar;
   return operands[0] * (1 / divisor->value);
@@ -52,7 +52,7 @@ std::optional<double> only_number_in(const Node& node) {
 // of keys over the queries with a constant that is all true.
 void collect_reads(const Graph& graph, const Term& term, int& steps_left, Coordinates& reads) {
   if (term.part != nullptr) {
-    const auto* form = std::get_if<Scalar::Apply>(&term.part->form);
+    const auto* form = term.part->as<Scalar::Apply>();
     if (form == nullptr) return;
     for (const Scalar& part : form->operands)
       collect_reads(graph, term_in(graph, term.node, part, term.at), steps_left, reads);
@@ -95,7 +95,7 @@ class Expansion {
   std::optional<Scalar> scalar_of(const Stretch& stretch, const Term& term) {
     if (++size_ > largest_expression) return std::nullopt;
     if (term.part != nullptr) {
-      const auto* form = std::get_if<Scalar::Apply>(&term.part->form);
+      const auto* form = term.part->as<Scalar::Apply>();
       if (form == nullptr) return *term.part;
       Scalar::Apply apply{form->op, {}};
       for (const Scalar& part : form->operands) {
@@ -139,9 +139,9 @@ bool follows_keys(const Shape& shape, const Coordinates& at, size_t axis, const 
   return at[axis] == key && shape[axis] == domain.back();
 }
 
-class Recogniser {
+class AttentionRecogniser {
  public:
-  explicit Recogniser(const Graph& graph)
+  explicit AttentionRecogniser(const Graph& graph)
       : graph_(graph), users_(users_of(graph)), uses_(use_counts(graph)), rewriter_(graph) {}
 
   Graph run() {
@@ -178,7 +178,7 @@ class Recogniser {
       const ValueId value = waiting.extract(waiting.begin()).value();
       const Node& node = graph_[value];
       const auto* reindex = node.as<Reindex>();
-      if (value != start && node.as<Map>() == nullptr && (reindex == nullptr || reindex->fill)) {
+      if (value != start && !node.is<Map>() && (reindex == nullptr || reindex->fill)) {
         stretch.end = value;
         return waiting.empty() ? std::optional(stretch) : std::nullopt;
       }
@@ -195,8 +195,7 @@ class Recogniser {
   ValueId add_operand(const Term& term, Shape shape, size_t first_whole) {
     const Coordinates axes = axis_variables(shape);
     for (size_t axis = 0; axis < first_whole; ++axis) {
-      const auto varies = [&](const Index& coordinate) { return depends_on(coordinate, axes[axis]); };
-      if (!axes[axis].is_constant() && std::ranges::none_of(term.at, varies)) shape[axis] = 1;
+      if (!axes[axis].is_constant() && !varies_with(term.at, axes[axis])) shape[axis] = 1;
     }
     const TensorType& from = graph_[term.node].type;
     const ValueId value = rewriter_.moved(term.node);
@@ -213,8 +212,7 @@ class Recogniser {
     if (uses_[mask.node] < 2) return mask;
     const Coordinates reads = reads_of(graph_, mask);
     for (const Index& axis : axis_variables(domain)) {
-      const auto varies = [&](const Index& coordinate) { return depends_on(coordinate, axis); };
-      if (axis.is_constant() || std::ranges::any_of(reads, varies)) continue;
+      if (axis.is_constant() || varies_with(reads, axis)) continue;
       for (Index& coordinate : mask.at) coordinate = substitute(coordinate, {axis}, {0});
     }
     return mask;
@@ -224,7 +222,7 @@ class Recogniser {
   // keys and values are then alike, and a GPU runs them as one launch.
   [[nodiscard]] Term unscaled(const Term& factor, double& scale) const {
     const auto* map = graph_[factor.node].as<Map>();
-    const auto* form = map != nullptr ? std::get_if<Scalar::Apply>(&map->body.form) : nullptr;
+    const auto* form = map != nullptr ? map->body.as<Scalar::Apply>() : nullptr;
     if (form == nullptr || form->op != ScalarOp::multiply || uses_[factor.node] != 1) return factor;
     for (const size_t side : {0, 1}) {
       const Term rest = term_in(graph_, factor.node, form->operands[side], factor.at);
@@ -272,17 +270,13 @@ class Recogniser {
     const auto score = expansion.expand(scores, {softmax.inputs[0], nullptr, weight->start_at});
     if (!score) return false;
     const Coordinates& at = score->start_at;
-    const auto follows_queries = [&](const Index& coordinate) {
-      return depends_on(coordinate, axes.end()[-2]);
-    };
-    if (!follows_keys(first.type.shape, at, at.size() - 1, domain) ||
-        std::any_of(at.begin(), at.end() - 2, follows_queries)) {
+    const Coordinates batch(at.begin(), at.end() - 2);
+    if (!follows_keys(first.type.shape, at, at.size() - 1, domain) || varies_with(batch, axes.end()[-2])) {
       return false;
     }
     // The operands must give the result its shape, which they do not if an axis was only a broadcast.
     for (size_t axis = 0; axis + 2 < axes.size(); ++axis) {
-      const auto varies = [&](const Index& coordinate) { return depends_on(coordinate, axes[axis]); };
-      if (!axes[axis].is_constant() && std::ranges::none_of(at, varies)) return false;
+      if (!axes[axis].is_constant() && !varies_with(at, axes[axis])) return false;
     }
 
     double scale = 1;
@@ -314,6 +308,6 @@ class Recogniser {
 
 }  // namespace
 
-Graph recognise_attention(const Graph& graph) { return Recogniser(graph).run(); }
+Graph recognise_attention(const Graph& graph) { return AttentionRecogniser(graph).run(); }
 
 }  // namespace strop::graph

@@ -124,8 +124,8 @@ const std::vector<Rule>& rules() {
 }
 
 bool reads_operand(const Scalar& scalar, int position) {
-  if (const auto* form = std::get_if<Scalar::Operand>(&scalar.form)) return form->position == position;
-  const auto* form = std::get_if<Scalar::Apply>(&scalar.form);
+  if (const auto* form = scalar.as<Scalar::Operand>()) return form->position == position;
+  const auto* form = scalar.as<Scalar::Apply>();
   return form != nullptr && std::ranges::any_of(form->operands, [&](const Scalar& part) {
            return reads_operand(part, position);
          });
@@ -133,7 +133,7 @@ bool reads_operand(const Scalar& scalar, int position) {
 
 Scalar replaced(const Scalar& scalar, const Scalar& part, const Scalar& replacement) {
   if (scalar == part) return replacement;
-  const auto* form = std::get_if<Scalar::Apply>(&scalar.form);
+  const auto* form = scalar.as<Scalar::Apply>();
   if (form == nullptr) return scalar;
   Scalar::Apply result{form->op, {}};
   for (const Scalar& operand : form->operands)
@@ -160,7 +160,7 @@ class FunctionRecogniser {
 
  private:
   bool search(const Term& term) {
-    const auto* form = std::get_if<Scalar::Apply>(&term.part->form);
+    const auto* form = term.part->as<Scalar::Apply>();
     if (form == nullptr) return false;
     if (form->op == ScalarOp::multiply || form->op == ScalarOp::divide || form->op == ScalarOp::subtract) {
       for (const Rule& rule : rules()) {
@@ -196,7 +196,7 @@ class FunctionRecogniser {
     const std::vector<ValueId> freed = freed_values(graph_, uses_, term.node, inputs);
     const auto is_freed = [&](ValueId value) { return std::ranges::binary_search(freed, value); };
     const auto is_kept_or_freed = [&](ValueId input) {
-      return is_freed(input) || std::ranges::count(inputs, input) > 0 || graph_[input].as<Map>() == nullptr;
+      return is_freed(input) || std::ranges::count(inputs, input) > 0 || !graph_[input].is<Map>();
     };
     if (formula != nullptr ? !std::ranges::all_of(map.inputs, is_kept_or_freed)
                            : !std::ranges::all_of(found.reductions, is_freed)) {

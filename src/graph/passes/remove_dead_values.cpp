@@ -18,7 +18,7 @@ std::vector<bool> live_values(const Graph& graph) {
     const Node& node = graph[value];
     // A size with one possible value has become a number, so no use of it shows.
     const auto* size = node.as<BindSize>();
-    const bool checks = node.as<Require>() != nullptr || (size != nullptr && size->symbol.is_constant());
+    const bool checks = node.is<Require>() || (size != nullptr && size->symbol.is_constant());
     if (checks || std::ranges::any_of(symbols_bound_by(node),
                                       [&](const Index& symbol) { return used.contains(symbol); })) {
       live[value] = true;

@@ -24,6 +24,11 @@ ValueId Rewriter::add(Node node) {
   return graph_.nodes.size() - 1;
 }
 
+ValueId Rewriter::add_constant(Tensor tensor, std::vector<std::string> sources) {
+  TensorType type{tensor.dtype, to_shape(tensor.extents)};
+  return add({Constant{std::move(tensor)}, {}, std::move(type), std::move(sources)});
+}
+
 void Rewriter::keep(ValueId old) {
   moved_[old] = add(translated(old));
   graph_.nodes.back().origin = old_[old].origin;

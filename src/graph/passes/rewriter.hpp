@@ -24,6 +24,7 @@ class Rewriter {
 
   /// Appends a node that reads new values. It has no origin until it replaces an old value.
   ValueId add(Node node);
+  ValueId add_constant(Tensor tensor, std::vector<std::string> sources = {});
   void keep(ValueId old);
   /// From now on `value` stands for `old`, and counts its sources among its own.
   void replace(ValueId old, ValueId value);

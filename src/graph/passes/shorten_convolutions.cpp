@@ -49,9 +49,7 @@ ValueId add_filter_run(Rewriter& rewriter, Node product, const FilterRun& run) {
     first += run.skipped[i] * strides[i + 2];
     ++i;
   }
-  const TensorType type{all.dtype, to_shape(extents)};
-  product.inputs[1] =
-      rewriter.add({Constant{reference::copy_strided(all, extents, first, strides)}, {}, type, {}});
+  product.inputs[1] = rewriter.add_constant(reference::copy_strided(all, extents, first, strides));
   product.type.shape[1] = run.count;
   return rewriter.add(std::move(product));
 }

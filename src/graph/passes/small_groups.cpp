@@ -49,8 +49,8 @@ class FloatSummer {
 
   ValueId add_floats(ValueId known, const std::vector<double>& numbers) {
     const Node& node = graph_[known];
-    Tensor tensor = from_doubles(DType::f32, to_extents(node.type.shape), numbers);
-    return rewriter_.add({Constant{std::move(tensor)}, {}, {DType::f32, node.type.shape}, node.sources});
+    return rewriter_.add_constant(from_doubles(DType::f32, to_extents(node.type.shape), numbers),
+                                  node.sources);
   }
 
   // The same centring and reindexing, with an f32 result.
@@ -94,18 +94,14 @@ class FloatSummer {
 
   // Of a part of a map's body that is a value with a twin, or that plus a constant.
   std::optional<Twin> twin_of(const Node& map, const Scalar& part) {
-    const auto input_at = [&](const Scalar& scalar) -> std::optional<ValueId> {
-      const auto* form = std::get_if<Scalar::Operand>(&scalar.form);
-      return form != nullptr ? std::optional(map.inputs[static_cast<size_t>(form->position)]) : std::nullopt;
-    };
-    if (const std::optional<ValueId> input = input_at(part)) {
+    if (const std::optional<ValueId> input = input_named(map, part)) {
       const bool has_twin = twins_.contains(*input) && graph_[*input].type.shape == map.type.shape;
       return has_twin ? std::optional(twins_[*input]) : std::nullopt;
     }
-    const auto* sum = std::get_if<Scalar::Apply>(&part.form);
+    const auto* sum = part.as<Scalar::Apply>();
     if (sum == nullptr || sum->op != ScalarOp::add || part.dtype != DType::i32) return std::nullopt;
     for (const size_t side : {0U, 1U}) {
-      const std::optional<ValueId> bias = input_at(sum->operands[1 - side]);
+      const std::optional<ValueId> bias = input_named(map, sum->operands[1 - side]);
       std::optional<Twin> twin =
           bias && known_.is_known(*bias) ? twin_of(map, sum->operands[side]) : std::nullopt;
       if (!twin) continue;
@@ -128,8 +124,7 @@ class FloatSummer {
       if (std::ranges::count(inputs, value) == 0) inputs.push_back(value);
       return operand(static_cast<int>(std::ranges::find(inputs, value) - inputs.begin()), part.dtype);
     };
-    if (const auto* form = std::get_if<Scalar::Operand>(&part.form))
-      return read(rewriter_.moved(map.inputs[static_cast<size_t>(form->position)]));
+    if (const std::optional<ValueId> input = input_named(map, part)) return read(rewriter_.moved(*input));
     auto* form = std::get_if<Scalar::Apply>(&part.form);
     if (form == nullptr) return part;
     if (form->op == ScalarOp::cast && part.dtype == DType::f32) {

@@ -87,7 +87,7 @@ void store_gathered_channels(LaidOutGraph& laid_out) {
   const Graph& graph = laid_out.graph;
   for (const Node& node : graph.nodes) {
     const auto* convolution = node.as<Convolution>();
-    if (node.as<WindowReduce>() == nullptr && (convolution == nullptr || convolution->groups == 1)) continue;
+    if (!node.is<WindowReduce>() && (convolution == nullptr || convolution->groups == 1)) continue;
     const Node& input = graph[node.inputs[0]];
     if (moves_only_along(graph, input, 1) &&
         !is_contiguous_along(std::get<Reindex>(input.operation).source[1], input.type.shape, 1,
@@ -122,7 +122,7 @@ std::set<ValueId> enlargements_behind(const Graph& graph, const std::vector<int>
       found.insert(value);
       continue;
     }
-    if (node.as<Map>() == nullptr) return {};
+    if (!node.is<Map>()) return {};
     for (const ValueId input : node.inputs) {
       if (graph[input].type.shape == node.type.shape) waiting.insert(input);
     }
@@ -176,7 +176,7 @@ bool is_mostly_in_place(const FusedGraph& placed, ValueId concat) {
 void store_views(LaidOutGraph& laid_out, const std::vector<Index>& given_sizes) {
   std::vector<ValueId> concats;
   for (ValueId value = 0; value < laid_out.graph.nodes.size(); ++value) {
-    if (laid_out.graph[value].as<Concat>() != nullptr) concats.push_back(value);
+    if (laid_out.graph[value].is<Concat>()) concats.push_back(value);
   }
   if (concats.empty()) return;
   LaidOutGraph trial = laid_out;
@@ -191,7 +191,7 @@ void store_views(LaidOutGraph& laid_out, const std::vector<Index>& given_sizes) 
 FusedGraph fuse_region(FusedGraph old, const std::vector<Index>& given_sizes) {
   Graph graph = without_copies(old.graph);
   const auto sums_integers = [](const Node& node) {
-    return node.as<Convolution>() != nullptr && node.type.dtype == DType::i32;
+    return node.is<Convolution>() && node.type.dtype == DType::i32;
   };
   if (std::ranges::any_of(graph.nodes, sums_integers))
     graph = remove_dead_values(sum_small_groups_in_floats(graph));
@@ -206,7 +206,7 @@ FusedGraph fuse_region(FusedGraph old, const std::vector<Index>& given_sizes) {
   // No pass here adds, drops or reorders control flow.
   auto bodies = old.bodies.begin();
   for (ValueId value = 0; value < fused.graph.nodes.size(); ++value) {
-    if (bodies_of(fused.graph[value].operation).empty()) continue;
+    if (!fused.graph[value].is<If, Loop>()) continue;
     for (FusedGraph& body : (bodies++)->second)
       fused.bodies[value].push_back(fuse_region(std::move(body), given_sizes));
   }
@@ -230,14 +230,6 @@ bool moves_only_along(const Graph& graph, const Node& node, size_t axis) {
   const Index own = std::exchange(source[axis], reindex->source[axis]);
   return shape == node.type.shape && shape[axis].is_constant() && source == reindex->source &&
          std::ranges::all_of(leaves(source[axis]), [&](const Index& leaf) { return leaf == own; });
-}
-
-Node slice_node(const Graph& graph, ValueId value, size_t axis, int64_t start, int64_t count) {
-  TensorType type = graph[value].type;
-  type.shape[axis] = count;
-  Coordinates source = axis_variables(type.shape);
-  source[axis] += start;
-  return {Reindex{std::move(source)}, {value}, std::move(type), {}};
 }
 
 }  // namespace strop::graph

@@ -33,7 +33,4 @@ bool is_contiguous_along(const Index& offset, const Shape& shape, size_t axis, i
 /// Whether a node is a reindexing that leaves every axis but `axis` as it is.
 bool moves_only_along(const Graph& graph, const Node& node, size_t axis);
 
-/// `count` elements of a value along one axis, from `start`.
-Node slice_node(const Graph& graph, ValueId value, size_t axis, int64_t start, int64_t count);
-
 }  // namespace strop::graph

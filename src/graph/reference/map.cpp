@@ -112,7 +112,7 @@ struct Block {
   [[nodiscard]] Tensor stored(const Scalar& scalar) const {
     const auto size = static_cast<size_t>(size_of(scalar.dtype));
     const Extents extents{static_cast<int64_t>(count)};
-    if (const auto* form = std::get_if<Scalar::Operand>(&scalar.form)) {
+    if (const auto* form = scalar.as<Scalar::Operand>()) {
       return {scalar.dtype, extents,
               operands.at(static_cast<size_t>(form->position)).bytes.slice(first * size, count * size)};
     }
@@ -191,8 +191,7 @@ Tensor compute(const Map& map, const Call& call) {
     operands.push_back(copy_strided(input, call.extents, 0, strides_of(input.extents)));
   }
   const auto total = static_cast<size_t>(element_count(call.extents));
-  if (const auto* root = std::get_if<Scalar::Apply>(&map.body.form);
-      root != nullptr && root->op == ScalarOp::reinterpret) {
+  if (const auto* root = map.body.as<Scalar::Apply>(); root != nullptr && root->op == ScalarOp::reinterpret) {
     return {map.body.dtype, call.extents, Block{operands, call, 0, total}.stored(root->operands[0]).bytes};
   }
   Tensor result = Tensor::zeros(map.body.dtype, call.extents);
