@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/passes/fuse.hpp"
+#include "graph/graph.hpp"
 
 namespace strop::graph {
 
@@ -12,9 +12,5 @@ Graph widen_half_precision(Graph graph);
 /// Lets an f32 contraction take half-precision constants as its right operand without their widening cast,
 /// so that they can be packed. No other pass expects operands of two types, so this one comes last.
 Graph read_half_weights_directly(Graph graph);
-
-/// For a GPU that leaves f64 to the host: stores what leaves a map in f64, and what enters one from an
-/// anchor, so that no work in another type goes along.
-FusedGraph isolate_f64(FusedGraph fused);
 
 }  // namespace strop::graph
