@@ -1,40 +1,32 @@
-// The pipeline. Start here.
+// The pipeline. Start here. `compile`, at the end of this file, takes a model through these stages:
+//
+//   import_graph    a file becomes a graph of a few kinds of operation           import/
+//   run_passes      the graph is simplified, laid out, and fused into groups     graph/passes/
+//   before_nesting  the target decides which values are stored, and as what      graph/passes/
+//   nest_and_place  groups share kernels, and values share memory                nesting.cpp
+//   schedule        the groups become steps, each with a generated kernel        schedule.cpp, generate/
+//   add_program     memory is planned, code is emitted, and weights are packed   program.cpp, gpu/, emit/
+//
+// The result is an artifact, which `runtime/` runs without any of this.
 #include "compile/compile.hpp"
 
 #include <algorithm>
 #include <functional>
 #include <optional>
 
-#include "base/file_kind.hpp"
-#include "base/limits.hpp"
 #include "compile/cache.hpp"
 #include "compile/nesting.hpp"
 #include "compile/stages.hpp"
 #include "graph/passes/for_processors.hpp"
 #include "graph/passes/half_precision.hpp"
 #include "graph/passes/halve_activations.hpp"
+#include "graph/passes/isolate_f64.hpp"
 #include "graph/passes/recognise.hpp"
 #include "graph/passes/simplify.hpp"
 #include "graph/passes/views.hpp"
 
 namespace strop::compile {
 namespace {
-
-std::vector<artifact::Port> ports_of(const graph::Graph& graph,
-                                     const std::vector<graph::NamedValue>& values) {
-  std::vector<artifact::Port> ports;
-  ports.reserve(values.size());
-  for (const auto& [name, value] : values) ports.push_back({name, graph[value].type});
-  return ports;
-}
-
-// It gives `request` the shapes of the frames.
-std::vector<import::Conversion> conversions_for(const import::Source& source, const Options& options,
-                                                import::ShapeRequest& request) {
-  std::vector<import::DeclaredPort> inputs;
-  if (!options.formats.by_input.empty()) inputs = import::describe(source, request.outputs).inputs;
-  return conversions_of(options.formats, inputs, request);
-}
 
 // Otherwise the file's weights, their folded copies and the packed ones would all be in memory at once.
 void release_weights(const graph::Graph& graph) {
@@ -49,43 +41,8 @@ bool has_any(const graph::Graph& graph) {
   return std::ranges::any_of(graph.nodes, [](const graph::Node& node) { return node.is<Operations...>(); });
 }
 
-bool needs_adapting(const Target& target, const graph::Graph& graph) {
-  using namespace graph;
-  return target.gpu || has_any<Concat, Convolution, WindowReduce, Gather, MatMul, If, Loop>(graph);
-}
-
-graph::FusedGraph before_nesting(const Target& target, graph::FusedGraph fused) {
-  using namespace graph;
-  if (!target.gpu) {
-    if (!has_any<Concat, Convolution, WindowReduce, Gather, If, Loop>(fused.graph)) return fused;
-    return fuse_for_views(std::move(fused));
-  }
-  const Gpu& gpu = *target.gpu;
-  if (!gpu.limits.has_f64) fused = isolate_f64(std::move(fused));
-  if (gpu.precision == Precision::f16)
-    fused = halve_activations(std::move(fused), gpu.limits.has_matrices || gpu.uses_tensor_cores());
-  return fused;
-}
-
-// Default limits multiply.
-void check_data_sizes(const graph::FusedGraph& fused) {
-  const std::vector<Index> symbols = symbols_of(fused);
-  const auto of_data = std::span(symbols).subspan(fused.graph.symbols.size());
-  for (const graph::Group& group : fused.groups) {
-    const graph::Node& node = fused.graph[group.result()];
-    if (largest_byte_count(node.type) <= limits::reserved_bytes) continue;
-    for (const Index& symbol : of_data) {
-      if (!depends_on(element_count(node.type.shape), symbol)) continue;
-      refuse(Fault::input,
-             "the result of '{0}' is {1}, which could take {2} GB. Limit the sizes that depend on data, as "
-             "in: --dim '{3}={4}..N'",
-             join(sources_of(fused, group), "', '"), node.type, largest_byte_count(node.type) / 1'000'000'000,
-             name_of(symbol), symbol.bounds().min);
-    }
-  }
-}
-
-// A GPU runs products that are alike as one launch anyway, and pays more for index arithmetic.
+// A GPU does without two of the passes: it pays more for a roll's index arithmetic, and it runs products that
+// are alike as one launch anyway.
 graph::FusedGraph run_passes(const graph::Graph& imported, bool is_for_processor) {
   graph::Graph graph = imported;
   for (graph::ValueId value = 0; value < graph.nodes.size(); ++value) graph.nodes[value].origin = value;
@@ -114,6 +71,26 @@ graph::FusedGraph run_passes(const graph::Graph& imported, bool is_for_processor
   return fused;
 }
 
+// Whether `before_nesting` or `nest_and_place` could change anything.
+bool needs_adapting(const Target& target, const graph::Graph& graph) {
+  using namespace graph;
+  return target.gpu || has_any<Concat, Convolution, WindowReduce, Gather, MatMul, If, Loop>(graph);
+}
+
+graph::FusedGraph before_nesting(const Target& target, graph::FusedGraph fused) {
+  using namespace graph;
+  if (!target.gpu) {
+    if (!has_any<Concat, Convolution, WindowReduce, Gather, If, Loop>(fused.graph)) return fused;
+    return fuse_for_views(std::move(fused));
+  }
+  const Gpu& gpu = *target.gpu;
+  if (!gpu.limits.has_f64) fused = isolate_f64(std::move(fused));
+  if (gpu.precision == Precision::f16)
+    fused = halve_activations(std::move(fused), gpu.limits.has_matrices || gpu.uses_tensor_cores());
+  return fused;
+}
+
+// One program for each target, from the graph that `fused_for` gives it.
 artifact::Artifact compile_each(const std::vector<Target>& targets,
                                 const std::function<const graph::FusedGraph&(const Target&)>& fused_for,
                                 const Choice& choose, std::span<const Choices> choices) {
@@ -153,12 +130,6 @@ graph::FusedGraph nest_and_place(graph::FusedGraph prepared, const Target& targe
   return place_values(std::move(nested), target.vector_bytes / static_cast<int>(sizeof(float)));
 }
 
-artifact::Artifact empty_artifact(const graph::FusedGraph& fused) {
-  check_data_sizes(fused);
-  const graph::Graph& graph = fused.graph;
-  return {symbols_of(fused), ports_of(graph, graph.inputs), ports_of(graph, graph.outputs)};
-}
-
 artifact::Artifact compile_fused(const graph::FusedGraph& fused, const std::vector<Target>& targets,
                                  const Choice& choose) {
   return compile_each(targets, [&](const Target&) -> const graph::FusedGraph& { return fused; }, choose, {});
@@ -175,29 +146,6 @@ artifact::Artifact compile_graph(const graph::Graph& imported, const std::vector
     return *fused;
   };
   return compile_each(targets, fused_for, best_estimate, choices);
-}
-
-graph::Graph import_graph(const import::Source& source, const Options& options) {
-  import::ShapeRequest request = options.shapes;
-  const std::vector<import::Conversion> conversions = conversions_for(source, options, request);
-  graph::Graph graph = import::import_model(source, request);
-  return conversions.empty() ? std::move(graph) : with_conversions(graph, conversions, options.formats);
-}
-
-void describe_ports(artifact::Artifact& artifact, const import::Source& source, const Options& options) {
-  // An ONNX model's ports have no quantisation, and outlining a deep one takes time.
-  if (file_kind(source.contents) == FileKind::tflite) {
-    const import::Description description = import::describe(source, options.shapes.outputs);
-    for (size_t i = 0; i < artifact.inputs.size(); ++i)
-      artifact.inputs[i].quantisation = description.inputs.at(i).quantisation;
-    for (size_t i = 0; i < artifact.outputs.size(); ++i)
-      artifact.outputs[i].quantisation = description.outputs.at(i).quantisation;
-  }
-  import::ShapeRequest request = options.shapes;
-  for (const import::Conversion& conversion : conversions_for(source, options, request)) {
-    artifact.inputs[conversion.input].format = to_string(conversion.format);
-    artifact.inputs[conversion.input].quantisation.reset();
-  }
 }
 
 Choices choices_for(const Options& options, const Target& target) {

@@ -93,7 +93,7 @@ std::vector<Part> StepKernels::build(const Step& step, const std::vector<generat
         std::ranges::none_of(other, may_be_cut))
       parts = std::move(other);
   }
-  if (parts[0].step.launch.generator == "sizes")
+  if (gpu::guards_sizes(parts[0].step))
     parts[0].on_host = std::make_shared<Part>(build_for_host(step, "sizes"));
   return parts;
 }

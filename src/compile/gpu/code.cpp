@@ -22,9 +22,8 @@ artifact::GpuKernel compiled(artifact::GpuKernel kernel, const Gpu& gpu) {
 
 }  // namespace
 
-std::vector<std::function<void()>> print_kernels(
-    const std::vector<std::shared_ptr<const kernel::Kernel>>& kernels, const Gpu& gpu,
-    std::vector<artifact::GpuKernel>& printed, CodeMemo* memo) {
+std::vector<std::function<void()>> print_kernels(const DeviceKernels& kernels, const Gpu& gpu,
+                                                 std::vector<artifact::GpuKernel>& printed, CodeMemo* memo) {
   if (gpu.api == Api::cuda && gpu.limits.capability < turing) {
     refuse(
         Fault::device,

@@ -11,10 +11,11 @@
 #include <utility>
 
 #include "base/arithmetic.hpp"
-#include "base/overloaded.hpp"
 #include "compile/gpu/code.hpp"
 #include "compile/gpu/layout.hpp"
+#include "compile/gpu/needs.hpp"
 #include "compile/gpu/planning.hpp"
+#include "compile/host_code.hpp"
 #include "kernel/for_device.hpp"
 #include "kernel/instructions.hpp"
 #include "kernel/walk.hpp"
@@ -114,7 +115,7 @@ class Planner {
   artifact::GpuProgram program;
   Outline outline;
   HostKernels host_kernels;
-  std::vector<std::shared_ptr<const kernel::Kernel>> device_kernels;
+  DeviceKernels device_kernels;
 
  private:
   void find_instances() {
@@ -332,43 +333,6 @@ class Planner {
   int64_t failures_ = 0;
 };
 
-// Code for a device without a limit on loops also serves one that has, if its loops are short enough.
-int64_t rounds_needed(const Planner& planned, const GpuLimits& limits) {
-  if (limits.loop_rounds != 0) return limits.loop_rounds;
-  double rounds = 1;
-  for (const auto& kernel : planned.device_kernels) rounds = std::max(rounds, most_rounds(*kernel));
-  rounds *= margin_of_rounds;
-  return rounds <= INT32_MAX ? static_cast<int64_t>(rounds) : 0;
-}
-
-bool has_exchanges(const kernel::Kernel& kernel) { return issues(kernel, kernel::Instruction::exchange); }
-
-GpuLimits needs_of(const Planner& planned, const Gpu& gpu) {
-  const GpuLimits& limits = gpu.limits;
-  GpuLimits needs{.group_size = 1,
-                  .shared_bytes = 0,
-                  .buffer_bytes = 0,
-                  .buffers = 0,
-                  .loop_rounds = rounds_needed(planned, limits),
-                  .capability = limits.capability};
-  for (const artifact::DeviceBlock& block : planned.program.blocks)
-    needs.buffer_bytes = std::max(needs.buffer_bytes, block.bytes);
-  for (const artifact::GpuKernel& kernel : planned.program.kernels) {
-    needs.group_size = std::max(needs.group_size, kernel.group_size);
-    needs.buffers = std::max(needs.buffers, kernel.arguments);
-  }
-  for (const auto& kernel : planned.device_kernels) {
-    needs.shared_bytes = std::max(needs.shared_bytes, kernel->shared_bytes);
-    needs.has_i64 = needs.has_i64 || (limits.has_i64 && uses_wide_integers(*kernel));
-    needs.has_f64 = needs.has_f64 || uses_type(*kernel, DType::f64);
-    needs.has_f16 = needs.has_matrices = needs.has_matrices || uses_matrices(*kernel);
-    if (has_exchanges(*kernel)) needs.exchange_width = limits.exchange_width;
-    // OpenCL's source brings its own, for a device that has none.
-    if (gpu.api != Api::opencl && kernel::has_dot_products(*kernel)) needs.has_dot_products = true;
-  }
-  return needs;
-}
-
 }  // namespace
 
 void add_program(artifact::Artifact& artifact, const Target& target, const Schedule& schedule) {
@@ -379,7 +343,7 @@ void add_program(artifact::Artifact& artifact, const Target& target, const Sched
   artifact::Program program{
       .target = target.name, .isa = target.isa, .launches = std::move(planned.outline.launches)};
   complete_program(program, planned.host_kernels, host_of(target), segments, schedule.memo, jobs);
-  planned.program.needs = needs_of(planned, gpu);
+  planned.program.needs = needs_of(planned.program, planned.device_kernels, gpu);
   program.gpu = std::move(planned.program);
   artifact.programs.push_back(std::move(program));
 }

@@ -8,6 +8,7 @@
 
 #include "base/arithmetic.hpp"
 #include "compile/gpu/planning.hpp"
+#include "compile/lifetimes.hpp"
 
 namespace strop::compile::gpu {
 namespace {

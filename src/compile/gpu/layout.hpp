@@ -3,7 +3,8 @@
 #include <map>
 #include <vector>
 
-#include "compile/parts.hpp"
+#include "compile/schedule.hpp"
+#include "compile/segments.hpp"
 
 namespace strop::compile::gpu {
 

@@ -1,4 +1,4 @@
-#include "compile/residuals.hpp"
+#include "compile/lifetimes.hpp"
 
 #include <algorithm>
 #include <numeric>
@@ -47,7 +47,38 @@ bool is_given_once(const Schedule& schedule, const Step& step, size_t storage) {
 
 }  // namespace
 
-MemoryPlan plan_over_residuals(const Schedule& schedule, std::vector<Lifetime> lifetimes) {
+std::vector<Lifetime> lifetimes_of(const Schedule& schedule) {
+  std::vector<Lifetime> lifetimes(schedule.storages.size());
+  // The steps of a batch all count as its first.
+  for (size_t step = 0, position = 0; position < schedule.steps.size(); ++position) {
+    if (!schedule.steps[position].joins_previous) step = position;
+    for (const auto& argument : schedule.steps[position].arguments) {
+      const auto* use = std::get_if<StorageUse>(&argument);
+      if (use == nullptr) continue;
+      const Storage& storage = schedule.storages[schedule.whole_of(use->storage)];
+      if (storage.space != artifact::Space::arena) continue;
+      Lifetime& lifetime = lifetimes[schedule.whole_of(use->storage)];
+      // Only what a loop carries is read before any step writes it: nothing copies an empty first value.
+      if (lifetime.bytes == 0) lifetime = {storage.bytes, use->written ? step : 0};
+      lifetime.last = step;
+      if (storage.holds_counters) lifetime = {lifetime.bytes, 0, schedule.steps.size()};
+    }
+  }
+  // What enters or leaves a loop must last through all of its rounds. Inner loops end first.
+  for (size_t last = 0; last < schedule.steps.size(); ++last) {
+    const std::optional<uint32_t>& first = schedule.steps[last].launch.repeats_from;
+    if (!first) continue;
+    for (Lifetime& lifetime : lifetimes) {
+      if (lifetime.first < *first && lifetime.last >= *first) lifetime.last = std::max(lifetime.last, last);
+      if (lifetime.first <= last && lifetime.last > last)
+        lifetime.first = std::min<size_t>(lifetime.first, *first);
+    }
+  }
+  return lifetimes;
+}
+
+MemoryPlan plan_over_residuals(const Schedule& schedule) {
+  std::vector<Lifetime> lifetimes = lifetimes_of(schedule);
   std::vector<size_t> owners(lifetimes.size());
   std::iota(owners.begin(), owners.end(), 0);
   for (size_t position = 0; position < schedule.steps.size(); ++position) {

@@ -2,13 +2,12 @@
 
 #include <functional>
 #include <map>
-#include <unordered_map>
+#include <utility>
 #include <vector>
 
-#include "compile/memory_plan.hpp"
-#include "compile/stages.hpp"
+#include "artifact/artifact.hpp"
+#include "generate/generate.hpp"
 
-// What programs for CPUs and for GPUs are both made of.
 namespace strop::compile {
 
 /// Segments that are given their places now and their contents later, in one block in the order of asking.
@@ -40,24 +39,5 @@ class Segments {
   int64_t size_ = 0;
   std::map<std::pair<const std::byte*, size_t>, artifact::Argument> constants_;
 };
-
-/// One for each storage; empty unless it lies in the arena and some step uses it.
-std::vector<Lifetime> lifetimes_of(const Schedule& schedule);
-
-/// The distinct kernels of a program's host launches.
-class HostKernels {
- public:
-  uint32_t number_of(const kernel::Kernel& kernel);
-  [[nodiscard]] const std::vector<const kernel::Kernel*>& all() const { return kernels_; }
-
- private:
-  std::unordered_map<const kernel::Kernel*, uint32_t> numbers_;
-  std::vector<const kernel::Kernel*> kernels_;
-};
-
-/// Gives the program its machine code and fills the segments, in parallel with `other_jobs`.
-void complete_program(artifact::Program& program, const HostKernels& kernels, const Target& host,
-                      Segments& segments, CodeMemo* memo,
-                      const std::vector<std::function<void()>>& other_jobs = {});
 
 }  // namespace strop::compile
