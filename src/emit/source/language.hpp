@@ -39,8 +39,8 @@ struct Language {
   std::string_view f64_from_bits;
   std::string_view float_prefix;  ///< of min, max and abs
   std::string_view nan_or;        ///< the first operand where it is NaN, and else the second
-  std::string_view
-      f32_extreme;  ///< "min" or "max", and two operands: an instruction that keeps a NaN, if any
+  /// Of "min" or "max" and two operands: an instruction that keeps a NaN, if there is one.
+  std::string_view f32_extreme;
   std::string_view pair_extreme;    ///< the same for words of two f16
   std::string_view rectified_pair;  ///< where there are those, `narrow_pair` and the maximum with 0
   std::string_view integer_abs;     ///< one that is defined for the least integer, if any
@@ -107,7 +107,9 @@ struct Language {
 std::vector<Preamble> pair_functions();
 
 Language cuda_language(const Gpu& gpu);
+Language glsl_language(const Gpu& gpu);
 Language metal_language(const Gpu& gpu);
+Language opencl_language(const Gpu& gpu);
 Language language_of(const Gpu& gpu);
 
 }  // namespace strop::emit::source

@@ -30,7 +30,7 @@ class Listing {
 
   /// With no header the lines stand without braces, and are a scope all the same.
   void nest(const std::string& header, const std::function<void()>& body);
-  [[nodiscard]] size_t depth() const { return scopes_.size() - 1; }
+
   /// Runs `write`, which computes an index, in an outer scope. Its lines come before the block that is open
   /// there.
   template <class Write>

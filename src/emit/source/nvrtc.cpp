@@ -2,8 +2,6 @@
 
 #include <dlfcn.h>
 
-#include <algorithm>
-#include <array>
 #include <cstdlib>
 #include <memory>
 #include <mutex>
@@ -16,6 +14,7 @@
 #include "base/error.hpp"
 #include "base/libraries.hpp"
 #include "base/process.hpp"
+#include "emit/source/ptx.hpp"
 
 namespace strop::emit {
 namespace {
@@ -172,51 +171,13 @@ class Nvrtc {
   std::pair<int, int> version_;
 };
 
-// Whether a bitwise instruction reads the register, or may do so through a copy.
-bool feeds_logic(std::string_view ptx, std::string_view name) {
-  constexpr std::array readers{"\tand.b", "\tor.b", "\txor.b", "\tmov.", "\tcvt."};
-  for (size_t at = ptx.find(name); at != std::string_view::npos; at = ptx.find(name, at + 1)) {
-    const size_t start = ptx.rfind('\n', at) + 1;
-    const std::string_view line = ptx.substr(start, at - start);
-    if (ptx.find_first_of(",;}", at) == at + name.size() &&
-        std::ranges::any_of(readers, [&](const char* reader) { return line.starts_with(reader); })) {
-      return true;
-    }
-  }
-  return false;
-}
-
-// Under a branch on `x == k`, ptxas takes `~x & y` for `k & y`, and likewise with `|` and `^`. Versions 12.9
-// to 13.3 all do, even at -O1. NVRTC makes such complements of its own accord, as of `(x + 1) & 1`. This
-// spells them `-1 - x`, and says whether there were any.
-bool respell_complements(std::string& ptx) {
-  constexpr std::string_view complement = "\tnot.b";
-  bool has_any = false;
-  for (size_t at = ptx.find(complement); at != std::string::npos; at = ptx.find(complement, at + 1)) {
-    const size_t name = ptx.find('%', at);
-    const size_t comma = ptx.find(',', at);
-    if (!feeds_logic(ptx, std::string_view(ptx).substr(name, comma - name))) continue;
-    ptx.insert(comma, ", -1").replace(at, complement.size(), "\tsub.s");
-    has_any = true;
-  }
-  return has_any;
-}
-
-// NVRTC takes PTX only inside a function, so this ends that function before the module's, and begins another.
-std::string as_source(std::string_view ptx) {
-  ptx.remove_prefix(ptx.find('\n', ptx.find(".address_size")));
-  return format(
-      "__global__ void before() {{ asm volatile(R\"ptx(ret; }}{}\n.visible .entry after() {{)ptx\"); }}\n",
-      ptx);
-}
-
 }  // namespace
 
 CudaCode compile_with_nvrtc(const std::string& source, const Gpu& gpu) {
   static const Nvrtc nvrtc(nvrtc_file());
   CudaCode code = nvrtc.compile(source, gpu.limits.capability);
   if (respell_complements(code.ptx))
-    code.cubin = nvrtc.compile(as_source(code.ptx), gpu.limits.capability).cubin;
+    code.cubin = nvrtc.compile(ptx_as_source(code.ptx), gpu.limits.capability).cubin;
   code.ptx += '\n';
   return code;
 }

@@ -123,7 +123,8 @@ class Printer {
         case kernel::Primitive::narrow_half: return arithmetic_.narrow_half(x[0]);
         case kernel::Primitive::dot_bytes:
           return arithmetic_.compute({DType::i32}, format(language_.dot_bytes, x[0], x[1], x[2]));
-        default: return arithmetic_.trailing_zeros(x[0]);
+        case kernel::Primitive::trailing_zeros: return arithmetic_.trailing_zeros(x[0]);
+        default: bug("a primitive that no GPU has");
       }
     }
     const ScalarOp op = std::get<ScalarOp>(s.op);
@@ -274,8 +275,8 @@ class Printer {
       indexing_.nest(condition.integer ? "" : "if " + condition.text, [&] { print(s.body); });
   }
 
-  void count(std::string_view prefix, const Index& counter, const Index& begin, const Index& end,
-             const std::function<void()>& body) {
+  void print_for(std::string_view prefix, const Index& counter, const Index& begin, const Index& end,
+                 const std::function<void()>& body) {
     const bool is_wide = Indexing::type_of(begin) == DType::i64 || Indexing::type_of(end) == DType::i64;
     const DType dtype = is_wide ? DType::i64 : DType::i32;
     const std::string name = listing_.new_name('i');
@@ -315,7 +316,7 @@ class Printer {
       } else if (batches.bounds().max > 0) {
         const Index batch =
             Index::variable(s.counter.as_atom()->name + " batch", {0, batches.bounds().max - 1});
-        count(prefix, batch, 0, batches, [&] { print_rounds(s, begin + batch * s.unroll, s.unroll); });
+        print_for(prefix, batch, 0, batches, [&] { print_rounds(s, begin + batch * s.unroll, s.unroll); });
       }
       begin += batches * s.unroll;
       if (const Index left = end - begin; left.is_constant()) {
@@ -323,7 +324,7 @@ class Printer {
         return;
       }
     }
-    count(prefix, s.counter, begin, end, [&] { print(s.body); });
+    print_for(prefix, s.counter, begin, end, [&] { print(s.body); });
   }
 
   void print(const kernel::Block& block) {
