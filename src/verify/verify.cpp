@@ -261,6 +261,16 @@ class Judge {
     return found;
   }
 
+  // What a lower precision lets the step round, beyond its result.
+  void allow_rounding_of(const Step& step, Reference& reference) const {
+    if (model_.program().precision() != "f32") reference.allow_half_factors();
+    const graph::Group* inner = step.group != nullptr ? step.group->inner.get() : nullptr;
+    for (; inner != nullptr; inner = inner->inner.get()) {
+      const std::optional<ValueId> origin = step.region->graph[inner->result()].origin;
+      if (origin && step.region->halved.contains(inner->result())) reference.allow_halved(*origin);
+    }
+  }
+
   void check_result(size_t position, const Check& check, ValueId result, const Written& written) {
     const Step& step = schedule_.steps[position];
     KernelCheck& kernel = report_.kernels[position];
@@ -286,13 +296,7 @@ class Judge {
       found = flags_of(found, graph::extents_of((*check.graph)[judged].type.shape, bindings_));
     }
     Reference reference(*check.graph, check.cone, judged, std::move(given), bindings_);
-    const std::string precision = model_.program().precision();
-    if (precision != "f32") reference.allow_half_factors();
-    const graph::Group* inner = step.group != nullptr ? step.group->inner.get() : nullptr;
-    for (; inner != nullptr; inner = inner->inner.get()) {
-      const std::optional<ValueId> origin = step.region->graph[inner->result()].origin;
-      if (origin && step.region->halved.contains(inner->result())) reference.allow_halved(*origin);
-    }
+    allow_rounding_of(step, reference);
     if (found.bytes.size() == 0) {
       reference.exact();  // it may be a requirement
       return;
@@ -307,7 +311,7 @@ class Judge {
           format("departs from the reference: element [{}] is {}, but should be {}. The error is {:.3g}, and "
                  "the tolerance {:.3g}{}",
                  join(worst.position, ", "), worst.found, worst.expected, worst.error, worst.tolerance,
-                 precision == "f16" ? overflow_note(reference, is_halved) : ""));
+                 model_.program().precision() == "f16" ? overflow_note(reference, is_halved) : ""));
     } else if (is_first_nan) {
       const std::vector<std::string> sources = reference.source_of_nan();
       find(position, Verdict::gives_nan,
