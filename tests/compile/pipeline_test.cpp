@@ -7,7 +7,6 @@
 #include <thread>
 
 #include "base/cache_files.hpp"
-#include "compile/cache.hpp"
 #include "compile/compile.hpp"
 #include "compile/stages.hpp"
 #include "graph/builder.hpp"

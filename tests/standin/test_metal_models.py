@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -11,15 +10,15 @@ import onnxruntime
 import pytest
 from onnx_cases import parse_model
 from PIL import Image
+from shared_models import shared
 from tested_devices import EXECUTABLE
 
 from bench.stats import TOLERANCE, relative_error
-from bench.zoo import files, inputs
+from bench.zoo import inputs
 from examples.demo.resnet import resnet18, seeded_weights
 
 pytestmark = pytest.mark.skipif(sys.platform == "darwin", reason="a Mac has Metal itself: make check-mac")
 
-SHARED = Path(os.environ.get("STROP_TEST_MODELS") or files.ROOT.parent / "shared" / "models")
 WITH_METAL = EXECUTABLE.parents[1] / "tests/standin/with-metal"
 LIMITS = {"f32": TOLERANCE, "f16": 1e-2}
 EVERY = [(gpu, precision) for gpu in ("apple", "intel", "amd", "virtual") for precision in LIMITS]
@@ -67,10 +66,8 @@ def test_resnet18(cli, check, gpu, precision):
 
 @sample(("intel", "f32"), ("amd", "f16"))
 def test_the_face_detector(check, gpu, precision):
-    path = SHARED / "ultraface_rfb_320.onnx"
-    if not path.exists():
-        pytest.skip(f"{SHARED} has no {path.name}. Set STROP_TEST_MODELS")
-    picture = inputs.planes(Image.open(SHARED / "portrait.bmp"), 240, 320, 127 / 255, 128 / 255)
+    path = shared("ultraface_rfb_320.onnx")
+    picture = inputs.planes(Image.open(shared("portrait.bmp")), 240, 320, 127 / 255, 128 / 255)
     scores, boxes = check(path, picture, gpu, precision)
     np.testing.assert_allclose(boxes[0, scores[0, :, 1].argmax()], [0.339, 0.202, 0.698, 0.556], atol=2e-3)
 

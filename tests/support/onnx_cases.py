@@ -54,12 +54,17 @@ def parse_model(text: str, opset: int = 18) -> onnx.ModelProto:
     return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": {opset}, "local": 1]>{text}')
 
 
-def assert_matches(compiled: strop.Model, model: onnx.ModelProto, inputs: Arrays) -> None:
+def plain_session(model: onnx.ModelProto) -> onnxruntime.InferenceSession:
+    """ONNX Runtime on one thread, with none of its rewrites, and silent."""
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
-    options.log_severity_level = 3
-    expected = onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, dict(inputs))
+    options.log_severity_level = 4
+    return onnxruntime.InferenceSession(model.SerializeToString(), options)
+
+
+def assert_matches(compiled: strop.Model, model: onnx.ModelProto, inputs: Arrays) -> None:
+    expected = plain_session(model).run(None, dict(inputs))
     found = compiled.run(inputs)
     assert list(found) == [output.name for output in model.graph.output]
     for ours, theirs in zip(found.values(), expected, strict=True):

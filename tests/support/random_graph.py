@@ -7,9 +7,9 @@ dimensions. A node is kept only if a peer can run it in all three, so that the g
 from dataclasses import dataclass
 
 import numpy as np
-import onnxruntime
 from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
+from onnx_cases import plain_session
 from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
 
 import strop
@@ -53,11 +53,7 @@ def is_fixed(dim):
 
 
 def run_onnxruntime(model, worlds):
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads = 1
-    options.log_severity_level = 4
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    session = plain_session(model)
     return [session.run(None, feeds) for feeds in worlds]
 
 
