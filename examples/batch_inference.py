@@ -37,4 +37,6 @@ def main(model_path: str, inputs_path: str, outputs_path: str) -> None:
 
 
 if __name__ == "__main__":
+    if len(sys.argv) != 4:
+        sys.exit(__doc__)
     main(*sys.argv[1:])
