@@ -10,9 +10,6 @@
 namespace strop::measure {
 namespace {
 
-// Short turns follow a changing load closely, and give an interval many rounds.
-double turn_seconds(const BenchOptions& options) { return std::min(options.seconds / 40, 0.05); }
-
 void check_options(const BenchOptions& options) {
   using timing::most_streams;
   constexpr double fewest_frames = 0.01;
@@ -43,7 +40,7 @@ class Contestant {
     if (!lookout_) lookout_.emplace(*rig_);
     // A board's core may have slowed down while it waited, and each turn costs a round trip.
     const bool is_far = result_.setting.device.id.starts_with(runtime::board_scheme);
-    const double seconds = std::max(turn_seconds(options_), is_far ? 0.03 : 0);
+    const double seconds = std::max(turn_seconds(options_.seconds), is_far ? 0.03 : 0);
     // Others have had the caches, or a board has waited for the network. But that is a small part of a long
     // run, and the lot of a paced one.
     const bool has_paused = follows_others || result_.setting.sending;
@@ -88,7 +85,7 @@ class Contestant {
     constexpr int64_t most_runs = 256;
     for (size_t runs = 0; runs < fewest_runs || seconds > 0;) {
       const timing::Round round =
-          rig_->time({.seconds = turn_seconds(options_), .most_runs = most_runs, .detail = detail});
+          rig_->time({.seconds = turn_seconds(options_.seconds), .most_runs = most_runs, .detail = detail});
       take(round);
       runs += round.ms.size();
       seconds -= round.seconds;

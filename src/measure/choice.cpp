@@ -130,9 +130,7 @@ Hash hash_of_code(const artifact::Artifact& artifact) {
   return hash_of(std::as_bytes(std::span(text)));
 }
 
-}  // namespace
-
-std::string to_string(const Choice& choice) {
+std::string show_reason(const Choice& choice) {
   const Trial& chosen = *std::ranges::find(choice.trials, choice.device, &Trial::device);
   const std::string start = format("auto chose {} ({})", chosen.device, chosen.name);
   if (choice.trials.size() == 1) return start + ", the only candidate";
@@ -150,6 +148,14 @@ std::string to_string(const Choice& choice) {
                 choice.is_remembered ? " (remembered)" : "", failures);
 }
 
+}  // namespace
+
+std::string to_string(const Choice& choice) {
+  std::string text = show_reason(choice);
+  for (const std::string& note : choice.precision_notes) text += "; " + note;
+  return text;
+}
+
 Choice choose_device(const import::Source& source, const CompileRequest& request,
                      const TrialOptions& options) {
   if (!request.targets.empty()) {
@@ -161,11 +167,13 @@ Choice choose_device(const import::Source& source, const CompileRequest& request
   };
   const auto identity = [&] {
     compile::Options keyed = compile_options(request, "cpu");
-    keyed.targets[0].name +=
-        " " + request.precision;  // which changes no CPU's code, but may change the choice
+    // The precision changes no CPU's code, but may change the choice.
+    keyed.targets[0].name += " " + request.precision;
     return compile::cache_key(source, keyed);
   };
-  return decide({source.name, runtime::candidates(), code_for, identity}, options);
+  Choice choice = decide({source.name, runtime::candidates(), code_for, identity}, options);
+  choice.precision_notes = precision_notes(request, choice.device);
+  return choice;
 }
 
 Choice choose_device(const artifact::Artifact& artifact, const std::string& name, bool use_cache,

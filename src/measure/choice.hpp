@@ -22,6 +22,7 @@ struct Choice {
   std::string device;
   std::vector<Trial> trials;  ///< one for each candidate
   bool is_remembered = false;
+  std::vector<std::string> precision_notes;  ///< of the chosen device
 };
 
 /// What was chosen and why, as a sentence.

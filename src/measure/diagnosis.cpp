@@ -9,10 +9,6 @@ namespace {
 
 using Findings = std::vector<Finding>;
 
-std::string counted(double count, std::string_view thing) {
-  return format("{:g} {}{}", count, thing, count == 1 ? "" : "s");
-}
-
 // What the machine and the file have to do with a measurement.
 struct Circumstances {
   const Setting& setting;
@@ -67,8 +63,8 @@ struct Circumstances {
     const bool quota_decides = state.quota && *state.quota < state.cores;
     const int useful = quota_decides ? std::max(static_cast<int>(*state.quota), 1) : state.cores;
     if (busy_threads() <= useful) return;
-    const std::string limit = quota_decides ? "its cgroup's quota is " + counted(*state.quota, "processor")
-                                            : "it may use only " + counted(state.cores, "core");
+    const std::string limit = quota_decides ? "its cgroup's quota is " + show_count(*state.quota, "processor")
+                                            : "it may use only " + show_count(state.cores, "core");
     findings.push_back({"too_many_threads",
                         format("The process was asked for {} threads{}, but {}.", busy_threads(),
                                streams > 1 ? format(" in {} streams", streams) : "", limit),
@@ -83,7 +79,7 @@ struct Circumstances {
     findings.push_back(
         {"other_load",
          format("Other work kept {:.1f} of the {} busy during the runs.", load,
-                counted(conditions.state.processors, "processor")),
+                show_count(conditions.state.processors, "processor")),
          "Find it with `top` and stop it, or give each its own cores with `taskset`. In a virtual "
          "machine it may be a neighbour's.",
          latency_ms * std::min(load / conditions.state.processors, 0.5)});
@@ -160,7 +156,7 @@ void check_overheads(const Profile& profile, Findings& findings) {
     findings.push_back({"launches",
                         format("Launching {} and waiting between them takes {} of the run ({}): they are too "
                                "small for this device.",
-                               counted(static_cast<double>(launches), "kernel"),
+                               show_count(static_cast<double>(launches), "kernel"),
                                show_share(launching / total), show_ms(launching)),
                         format("Give each run more to do, with a larger batch{}.",
                                is_gpu                       ? ", or try --device cpu"

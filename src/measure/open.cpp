@@ -107,7 +107,7 @@ compile::Options compile_options(const CompileRequest& request, const std::strin
 
 std::vector<std::string> precision_notes(const CompileRequest& request, const std::string& device) {
   std::vector<std::string> notes;
-  if (request.precision == "f32") return notes;
+  if (request.precision == "f32" || (device == "auto" && request.targets.empty())) return notes;
   const compile::Options options = compile_options(request, device);
   for (const Target& target : options.targets) {
     if (target.gpu && target.gpu->uses_tensor_cores()) continue;
@@ -129,9 +129,7 @@ std::string show_compile_time(const StartUp& start_up) {
 }
 
 std::string show_tuning(size_t tuned_choices) {
-  return tuned_choices == 0
-             ? ""
-             : format(", with {} tuned choice{}", tuned_choices, tuned_choices == 1 ? "" : "s");
+  return tuned_choices == 0 ? "" : ", with " + show_count(static_cast<double>(tuned_choices), "tuned choice");
 }
 
 OpenModel open_model(const ModelFile& file, const CompileRequest& request,

@@ -42,7 +42,8 @@ struct CompileRequest {
 
 compile::Options compile_options(const CompileRequest& request, const std::string& device);
 
-/// A sentence for each target that lacks the arithmetic that was asked for.
+/// A sentence for each target that lacks the arithmetic that was asked for. Where `auto` is yet to choose the
+/// target, there is none, and its `Choice` has them.
 std::vector<std::string> precision_notes(const CompileRequest& request, const std::string& device);
 
 /// What it took to get a model ready.

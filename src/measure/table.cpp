@@ -55,6 +55,10 @@ std::string show_amount(double amount, std::string_view unit) {
                 prefixes.at(static_cast<size_t>(thousands)), unit);
 }
 
+std::string show_count(double count, std::string_view thing) {
+  return format("{:g} {}{}", count, thing, count == 1 ? "" : "s");
+}
+
 std::string show_share(double fraction) {
   return fraction > 0 && fraction < 0.0005 ? "<0.1%"
                                            : format("{:.{}f}%", 100 * fraction, fraction < 0.0995 ? 1 : 0);

@@ -26,6 +26,8 @@ std::string show_ms(double ms);
 std::string show_bytes(int64_t bytes);
 /// Likewise, of any unit: "83.2 GFLOP/s".
 std::string show_amount(double amount, std::string_view unit);
+/// "1 core", "1.5 processors".
+std::string show_count(double count, std::string_view thing);
 /// "0.4%", "62%".
 std::string show_share(double fraction);
 /// The first few names, and how many more there are.

@@ -9,6 +9,10 @@ namespace strop::measure {
 /// Called between rounds of runs, about ten times a second or more. It may throw to stop the work.
 using Poll = std::function<void()>;
 
+/// Of one round, in a measurement of `seconds`. Short ones follow a changing load closely, and give an
+/// interval many samples.
+double turn_seconds(double seconds);
+
 struct WarmUp {
   double first_run_ms = 0;
   double ms = 0;  ///< all that it took, after the first run

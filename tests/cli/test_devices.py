@@ -112,6 +112,14 @@ def test_auto_times_the_candidates_and_remembers(cli, run, monkeypatch):
     assert not run("m.onnx", "auto", "--threads", "1")["auto"]["remembered"]
 
 
+def test_auto_tells_of_the_precision_of_the_device_that_it_chose(cli, monkeypatch):
+    monkeypatch.setenv("STROP_AUTO_DEVICES", "vulkan")
+    models.save(models.classifier(), "m.onnx")
+    notes = cli("compile", "m.onnx", "--device", "auto", "--precision", "tf32", "-o", "m.strop").stderr
+    assert "has no tf32 arithmetic" in notes
+    assert "CPU code" not in notes
+
+
 def test_auto_reports_a_candidate_that_fails_and_leaves_it_out(cli, monkeypatch):
     monkeypatch.setenv("STROP_AUTO_DEVICES", "opencl:portable,cpu")
     monkeypatch.setenv("POCL_EXTRA_BUILD_FLAGS", "-Dget_group_id=(")
