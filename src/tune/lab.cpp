@@ -53,6 +53,44 @@ import::ShapeRequest sizes_at(const artifact::Artifact& artifact, double part) {
   return sizes;
 }
 
+// What timing adds to each launch of a GPU: by so much, the launches' times exceed that of them all together.
+double cost_of_timing(const artifact::Program& program, const timing::Round& round) {
+  if (round.stages.empty()) return 0;
+  double timed = 0;
+  double launches = 0;
+  for (size_t number = 0; const artifact::Launch& launch : program.launches) {
+    const runtime::Trace::Launch& traced = round.traces.back().launches[number++];
+    if (launch.action != artifact::Action::device) continue;
+    timed += traced.seconds;
+    launches += static_cast<double>(traced.runs);
+  }
+  return std::max(timed - round.stages.back().execute, 0.0) / std::max(launches, 1.0);
+}
+
+// The seconds of a trial's kernel and of the untuned kernels in its place, in one turn of each.
+struct TimedPair {
+  double tried = 0;
+  double cover = 0;
+};
+using PairsBySize = std::vector<std::vector<TimedPair>>;
+
+// A trial's time over its cover's. Each size counts by the cover's part of a run at that size.
+double ratio_of(const PairsBySize& samples, const std::vector<double>& latencies_ms) {
+  double own = 0;
+  double untuned = 0;
+  for (size_t size = 0; size < samples.size(); ++size) {
+    std::vector<double> ratios;
+    std::vector<double> covers;
+    for (const auto& [tried, cover] : samples[size]) {
+      ratios.push_back(cover > 0 ? tried / cover : 0);
+      covers.push_back(cover / latencies_ms[size]);
+    }
+    own += median_of(ratios) * median_of(covers);
+    untuned += median_of(covers);
+  }
+  return untuned > 0 ? own / untuned : 0;
+}
+
 }  // namespace
 
 struct Lab::Loaded {
@@ -69,23 +107,18 @@ Lab::Lab(Job job) : job_(std::move(job)), workshop_(job_.source, job_.options, j
     const timing::Round round =
         rig->time({.warm_up = 0.02, .seconds = 0.03, .detail = timing::Detail::launches});
     latencies_ms_.push_back(median_of(round.ms));
-    if (round.stages.empty() || latencies_ms_.size() > 1) continue;
-    double timed = 0;
-    double launches = 0;
-    for (size_t number = 0; const artifact::Launch& launch : base_->opened.model->program().launches) {
-      const runtime::Trace::Launch& traced = round.traces.back().launches[number++];
-      if (launch.action != artifact::Action::device) continue;
-      timed += traced.seconds;
-      launches += static_cast<double>(traced.runs);
-    }
-    clock_seconds_ = std::max(timed - round.stages.back().execute, 0.0) / std::max(launches, 1.0);
+    if (latencies_ms_.size() == 1) clock_seconds_ = cost_of_timing(base_->opened.model->program(), round);
   }
-  start_seconds_ = starting.milliseconds() / 1e3;
+  start_seconds_ = starting.seconds();
 }
 
 Lab::~Lab() = default;
 
 const runtime::Device& Lab::device() { return base().device(); }
+
+double Lab::seconds_of_all_sizes() const {
+  return std::reduce(latencies_ms_.begin(), latencies_ms_.end()) / 1e3;
+}
 
 int Lab::threads() { return base().opened.model->threads(); }
 
@@ -150,7 +183,7 @@ Lab::Times Lab::take_turn(Loaded& loaded, size_t size) {
 
 std::map<std::string, double> Lab::untuned_ms(double seconds) {
   std::vector<std::vector<Times>> turns(views_.size());
-  for (const Stopwatch clock; turns[0].size() < 2 || clock.milliseconds() < seconds * 1e3;) {
+  for (const Stopwatch clock; turns[0].size() < 2 || clock.seconds() < seconds;) {
     for (size_t size = 0; size < turns.size(); ++size) turns[size].push_back(take_turn(base(), size));
   }
   std::map<std::string, double> all;
@@ -194,37 +227,19 @@ Outcome Lab::time_batch(const Batch& batch, const std::vector<double>& hopes, do
   constexpr double hopeless = 1.25;
   const Stopwatch clock;
   const std::unique_ptr<Variant> variant = workshop_.build(batch);
-  const double building = clock.milliseconds() / 1e3;
+  const double building = clock.seconds();
   if (building > seconds) return {};
 
   // Far longer than any kernel that is merely slow should take.
-  const double all_sizes = std::reduce(latencies_ms_.begin(), latencies_ms_.end()) / 1e3;
+  const double all_sizes = seconds_of_all_sizes();
   const auto allow = [&](double expected) {
-    agent_of(device()).set_deadline(std::min(1 + 20 * expected, seconds - clock.milliseconds() / 1e3));
+    agent_of(device()).set_deadline(std::min(1 + 20 * expected, seconds - clock.seconds()));
   };
   allow(start_seconds_);
   const std::unique_ptr<Loaded> loaded = load(*variant, device());
   for (const std::unique_ptr<timing::Rig>& rig : loaded->rigs) rig->time({});
 
-  // For each trial and size, the seconds of the variant and of the untuned model in each pair.
-  using Pairs = std::vector<std::pair<double, double>>;
-  std::vector<std::vector<Pairs>> samples(batch.size(), std::vector<Pairs>(views_.size()));
-  const auto ratio_of = [&](size_t trial) {
-    double own = 0;
-    double untuned = 0;
-    for (size_t size = 0; const Pairs& pairs : samples[trial]) {
-      std::vector<double> ratios;
-      std::vector<double> covers;
-      for (const auto& [tried, cover] : pairs) {
-        ratios.push_back(cover > 0 ? tried / cover : 0);
-        covers.push_back(cover / latencies_ms_[size]);
-      }
-      own += median_of(ratios) * median_of(covers);
-      untuned += median_of(covers);
-      ++size;
-    }
-    return untuned > 0 ? own / untuned : 0;
-  };
+  std::vector<PairsBySize> samples(batch.size(), PairsBySize(views_.size()));
   // Timing gets about as long as it took to get this far.
   const double end_ms = std::min(std::max(2 * clock.milliseconds(), 100.0), 1e3 * (seconds - 6 * all_sizes));
   for (size_t pairs = 0; pairs < 2 || (pairs < most_pairs && clock.milliseconds() < end_ms); ++pairs) {
@@ -236,21 +251,21 @@ Outcome Lab::time_batch(const Batch& batch, const std::vector<double>& hopes, do
         const Site& site = workshop_.space().sites[batch[trial].site];
         const Run& run = site.runs[batch[trial].run];
         const std::vector<size_t> cover = site.cover_of(run);
-        samples[trial][size].emplace_back(
-            seconds_of(tried, site, run.first, run.end()),
-            seconds_of(untuned, site, site.runs[cover[0]].first, site.runs[cover.back()].end()));
+        samples[trial][size].push_back(
+            {seconds_of(tried, site, run.first, run.end()),
+             seconds_of(untuned, site, site.runs[cover[0]].first, site.runs[cover.back()].end())});
       }
     }
     bool has_hope = pairs < 2;
     for (size_t trial = 0; !has_hope && trial < batch.size(); ++trial)
-      has_hope = ratio_of(trial) < hopeless * hopes.at(trial);
+      has_hope = ratio_of(samples[trial], latencies_ms_) < hopeless * hopes.at(trial);
     if (!has_hope) break;
   }
   agent_of(device()).set_deadline(std::nullopt);
   Outcome outcome;
   for (size_t trial = 0; trial < batch.size(); ++trial) {
     const bool is_offered = has_candidate(*variant, workshop_.space().sites[batch[trial].site], batch[trial]);
-    outcome.ratios.push_back(is_offered ? ratio_of(trial) : 0);
+    outcome.ratios.push_back(is_offered ? ratio_of(samples[trial], latencies_ms_) : 0);
   }
   return outcome;
 }
@@ -263,7 +278,7 @@ Outcome Lab::run(const Order& order) {
   base();
   Outcome failed;
   try {
-    return time_batch(batch, hopes, seconds - clock.milliseconds() / 1e3);
+    return time_batch(batch, hopes, seconds - clock.seconds());
   } catch (const remote::LinkLost& lost) {
     base_.reset();
     if (lost.is_of_link()) throw;
@@ -306,17 +321,16 @@ Verdict Lab::compare(Loaded& untuned, Loaded& tuned, double seconds) {
 // must hold again with both loaded anew.
 Verdict Lab::judge(const Variant& variant, double seconds) {
   const Stopwatch clock;
-  const auto left = [&] { return seconds - clock.milliseconds() / 1e3; };
+  const auto left = [&] { return seconds - clock.seconds(); };
   const std::unique_ptr<Loaded> loaded = load(variant, device());
-  const double loading = clock.milliseconds() / 1e3;
+  const double loading = clock.seconds();
   for (const std::vector<runtime::TensorView>& inputs : views_) {
     const Answers expected = record_answers(workshop_.untuned(), *base().opened.context, inputs);
     if (auto departure =
             find_departure(variant, *loaded->opened.context, inputs, expected, workshop_.space().untuned))
       return {std::move(departure)};
   }
-  const double runs = std::reduce(latencies_ms_.begin(), latencies_ms_.end()) / 1e3;
-  if (left() < 4 * loading + 60 * runs) return compare(base(), *loaded, left());
+  if (left() < 4 * loading + 60 * seconds_of_all_sizes()) return compare(base(), *loaded, left());
   Verdict first = compare(base(), *loaded, (left() - 2 * loading) / 2);
   if (!first.is_faster) return first;
   const std::unique_ptr<Loaded> tuned = load(variant, device());

@@ -46,6 +46,8 @@ class Lab {
   [[nodiscard]] int threads();
   /// Of one run at each size, the largest first.
   [[nodiscard]] const std::vector<double>& latencies_ms() const { return latencies_ms_; }
+  /// Of all those runs together.
+  [[nodiscard]] double seconds_of_all_sizes() const;
 
   /// Of one kernel of each untuned workload. Each size counts as much as the largest.
   std::map<std::string, double> untuned_ms(double seconds);

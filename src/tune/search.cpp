@@ -50,7 +50,7 @@ void Search::adopt(const Start& start) {
     if (earlier_ms(workload).empty() && ms > 0)
       note(news_.emplace_back(records::Trial{workload, candidate, ms * scale}));
     Slot& slot = slots_.at(workload);
-    slot.untuned = {candidate, ms > 0 ? median_of(earlier_ms(workload)) : 0};
+    slot.untuned = Pick{candidate, ms > 0 ? median_of(earlier_ms(workload)) : 0};
     if (const auto slack = start.slack.find(workload); slack != start.slack.end()) slot.slack = slack->second;
   }
 }
@@ -73,7 +73,7 @@ void Search::condemn(const std::string& workload, const std::string& candidate, 
 }
 
 Search::Pick Search::best_of(const Slot& slot) {
-  Pick best = slot.untuned ? Pick{slot.untuned->first, slot.untuned->second} : Pick{"", unknown};
+  Pick best = slot.untuned.value_or(Pick{"", unknown});
   for (const auto& [candidate, tried] : slot.tried) {
     if (tried.is_out || tried.ms.empty()) continue;
     const double ms = median_of(tried.ms) * (1 + doubt / static_cast<double>(tried.ms.size()));
@@ -87,7 +87,7 @@ std::optional<std::string> Search::contender(const std::string& workload) const 
   std::optional<std::string> chosen;
   double least = best_of(slot).ms;
   for (const auto& [candidate, tried] : slot.tried) {
-    const bool is_untuned = slot.untuned && slot.untuned->first == candidate;
+    const bool is_untuned = slot.untuned && slot.untuned->candidate == candidate;
     if (is_untuned || tried.is_out || tried.ms.empty() || tried.ms.size() >= enough_samples ||
         under_way_.contains({workload, candidate})) {
       continue;
@@ -128,8 +128,7 @@ std::optional<std::string> Search::newcomer(const std::string& workload) const {
 
 double Search::cover_ms(const Site& site, const Run& run) const {
   double ms = 0;
-  for (const size_t each : site.cover_of(run))
-    ms += slots_.at(site.runs[each].workload).untuned.value().second;
+  for (const size_t each : site.cover_of(run)) ms += slots_.at(site.runs[each].workload).untuned.value().ms;
   return ms;
 }
 
@@ -164,13 +163,13 @@ Search::Cutting Search::best_cutting(const Site& site) const {
   return cheapest(site, [&](const Run& run) { return best_of(slots_.at(run.workload)).ms; });
 }
 
-std::pair<double, Lengths> Search::prospect(const Site& site, bool settles) const {
+Search::Prospect Search::prospect(const Site& site, bool settles) const {
   std::map<const Run*, double> hopes;
   for (const Run& run : site.runs)
     hopes[&run] = settles ? best_of(slots_.at(run.workload)).ms : hoped_ms(site, run);
   const Cost hope = [&](const Run& run) { return hopes.at(&run); };
   const double best = cheapest(site, hope).ms;
-  std::pair<double, Lengths> chosen;
+  Prospect chosen;
   for (const Run& run : site.runs) {
     if (hope(run) == unknown || cover_ms(site, run) == 0) continue;
     if (!contender(run.workload) && (settles || !newcomer(run.workload))) continue;
@@ -183,7 +182,7 @@ std::pair<double, Lengths> Search::prospect(const Site& site, bool settles) cons
       slack = std::max(slack, slots_.at(site.runs[each].workload).slack);
     const double gain = static_cast<double>(site.instances.size()) * hope(run) * slack *
                         std::exp(-6 * std::min(shortfall, 5.0)) / (1 + slots_.at(run.workload).turns / 4.0);
-    if (gain > chosen.first) chosen = {gain, cutting.lengths};
+    if (gain > chosen.gain) chosen = {gain, cutting.lengths};
   }
   return chosen;
 }
@@ -195,10 +194,10 @@ Batch Search::propose(bool settles) {
     retries_.pop_front();
     return batch;
   }
-  std::vector<std::pair<double, Lengths>> prospects;
+  std::vector<Prospect> prospects;
   double greatest = 0;
   for (const Site& site : space_.sites)
-    greatest = std::max(greatest, prospects.emplace_back(prospect(site, settles)).first);
+    greatest = std::max(greatest, prospects.emplace_back(prospect(site, settles)).gain);
   Batch batch;
   std::set<std::string> taken;
   for (size_t number = 0; number < prospects.size(); ++number) {
@@ -233,20 +232,25 @@ std::vector<double> Search::hopes_of(const Batch& batch) const {
 }
 
 void Search::record(const Batch& batch, const Outcome& outcome) {
-  if (outcome.ratios.size() != batch.size() && (outcome.failure.empty() || batch.size() > 1)) {
-    const auto middle = batch.begin() + (outcome.failure.empty() ? 0 : std::ssize(batch) / 2);
-    if (middle != batch.begin()) give_back({batch.begin(), middle});
-    give_back({middle, batch.end()});
+  const bool has_failed = !outcome.failure.empty();
+  if (!has_failed && outcome.ratios.size() != batch.size()) {
+    retries_.push_back(batch);
+    return;
+  }
+  if (has_failed && batch.size() > 1) {
+    const auto middle = batch.begin() + std::ssize(batch) / 2;
+    retries_.emplace_back(batch.begin(), middle);
+    retries_.emplace_back(middle, batch.end());
     return;
   }
   for (size_t number = 0; number < batch.size(); ++number) {
     const Site& site = space_.sites[batch[number].site];
     const Run& run = site.runs[batch[number].run];
-    const double ms = outcome.failure.empty() ? outcome.ratios[number] * cover_ms(site, run) : 0;
+    const double ms = has_failed ? 0 : outcome.ratios[number] * cover_ms(site, run);
     const records::Trial trial{run.workload, batch[number].candidate, ms, outcome.failure};
     under_way_.erase({trial.workload, trial.candidate});
     note(trial);
-    if (ms > 0 || !outcome.failure.empty()) news_.push_back(trial);
+    if (ms > 0 || has_failed) news_.push_back(trial);
   }
 }
 
@@ -259,7 +263,7 @@ Choices Search::best(double least_gain) const {
     for (const size_t run : site.runs_of(cutting.lengths)) {
       const Slot& slot = slots_.at(site.runs[run].workload);
       const Pick pick = best_of(slot);
-      if (!slot.untuned || slot.untuned->first != pick.candidate)
+      if (!slot.untuned || slot.untuned->candidate != pick.candidate)
         choices[site.runs[run].workload] = pick.candidate;
     }
   }

@@ -34,8 +34,6 @@ class Search {
   [[nodiscard]] std::vector<double> hopes_of(const Batch& batch) const;
   /// A batch that failed comes again in halves, until one trial is to blame.
   void record(const Batch& batch, const Outcome& outcome);
-  /// It will be proposed again.
-  void give_back(Batch batch) { retries_.push_back(std::move(batch)); }
   void condemn(const std::string& workload, const std::string& candidate, const std::string& reason);
 
   /// What has been learnt since the last call, for the database.
@@ -51,27 +49,34 @@ class Search {
     std::vector<double> ms;
     bool is_out = false;  ///< it failed, or is not offered
   };
-  struct Slot {
-    const std::vector<Offer>* offers = nullptr;
-    std::map<std::string, Tried> tried;
-    std::optional<std::pair<std::string, double>> untuned;  ///< its candidate and time, if the model has it
-    double slack = 1;
-    int turns = 0;
-  };
   struct Pick {
     std::string candidate;
     double ms = 0;
   };
+  struct Slot {
+    const std::vector<Offer>* offers = nullptr;
+    std::map<std::string, Tried> tried;
+    std::optional<Pick> untuned;  ///< if the untuned model has this workload
+    double slack = 1;
+    int turns = 0;
+  };
   struct Cutting {
     Lengths lengths;
     double ms = 0;
+  };
+  /// How much another trial of a site may gain, and the cutting to make it in.
+  struct Prospect {
+    double gain = 0;
+    Lengths lengths;
   };
   using Cost = std::function<double(const Run&)>;
 
   void adopt(const Start& start);
   void note(const records::Trial& trial);
   [[nodiscard]] static Pick best_of(const Slot& slot);
+  /// A candidate that may be the best, and has too few samples to tell.
   [[nodiscard]] std::optional<std::string> contender(const std::string& workload) const;
+  /// The most promising of those that have not been tried.
   [[nodiscard]] std::optional<std::string> newcomer(const std::string& workload) const;
   [[nodiscard]] double cover_ms(const Site& site, const Run& run) const;
   [[nodiscard]] double hoped_ms(const Site& site, const Run& run) const;
@@ -79,14 +84,13 @@ class Search {
   [[nodiscard]] static Cutting cheapest(const Site& site, const Cost& cost, const Run* through = nullptr);
   [[nodiscard]] Cutting best_cutting(const Site& site) const;
   [[nodiscard]] double untuned_ms(const Site& site) const;
-  /// How much another trial of the site may gain, and the cutting to make it in.
-  [[nodiscard]] std::pair<double, Lengths> prospect(const Site& site, bool settles) const;
+  [[nodiscard]] Prospect prospect(const Site& site, bool settles) const;
 
   const Space& space_;
   bool tries_all_;
   std::map<std::string, Slot> slots_;  ///< by workload
   std::set<std::pair<std::string, std::string>> under_way_;
-  std::deque<Batch> retries_;
+  std::deque<Batch> retries_;  ///< to be proposed again
   std::vector<records::Trial> news_;
 };
 

@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <cmath>
 #include <iterator>
-#include <numeric>
 #include <utility>
 
 namespace strop::tune {
 namespace {
 
 constexpr double without_end = 1e8;
+constexpr double longest_comparison = 8;
 
 TuneOptions checked(TuneOptions options, const Job& job) {
   if (options.budget && (!std::isfinite(*options.budget) || *options.budget <= 0))
@@ -30,7 +30,7 @@ Tuner::Tuner(const Job& job, TuneOptions options)
     : options_(checked(options, job)),
       result_{.model = job.source.name},
       lab_(job),
-      build_seconds_(clock_.milliseconds() / 1e3),
+      build_seconds_(clock_.seconds()),
       shelf_(shelf_of(job, lab_.device())),
       search_(start_search()) {
   // The untuned kernels' times, which are no trials.
@@ -62,8 +62,8 @@ double Tuner::seconds_left() const { return options_.budget.value_or(without_end
 
 // To compile the best, check it, and compare it in enough rounds.
 double Tuner::seconds_to_finish() const {
-  const double runs = std::reduce(lab_.latencies_ms().begin(), lab_.latencies_ms().end()) / 1e3;
-  return 1.5 * build_seconds_ + std::max(40 * runs, std::min(options_.budget.value_or(without_end) / 8, 8.0));
+  const double comparison = std::min(options_.budget.value_or(without_end) / 8, longest_comparison);
+  return 1.5 * build_seconds_ + std::max(40 * lab_.seconds_of_all_sizes(), comparison);
 }
 
 std::optional<Order> Tuner::next() {
@@ -112,7 +112,6 @@ void Tuner::keep(const Choices& choices) {
 // tried.
 void Tuner::settle() {
   constexpr double large_gain = 0.08;
-  constexpr double longest_comparison = 8;
   std::optional<Choices> rejected;
   for (double least_gain = 0.01; seconds_left() > build_seconds_ / 2;) {
     const Choices choices = search_.best(least_gain);

@@ -60,7 +60,7 @@ class Tuner {
   TuneResult finish(const std::function<void(const Progress&)>& show = {});
 
  private:
-  [[nodiscard]] double elapsed() const { return options_.spent + clock_.milliseconds() / 1e3; }
+  [[nodiscard]] double elapsed() const { return options_.spent + clock_.seconds(); }
   [[nodiscard]] double seconds_left() const;
   [[nodiscard]] double seconds_to_finish() const;
   std::optional<Order> order_within(double seconds, bool settles);
