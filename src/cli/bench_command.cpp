@@ -2,6 +2,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/entrant.hpp"
+#include "cli/progress.hpp"
 #include "measure/report/documents.hpp"
 #include "measure/report/tables.hpp"
 

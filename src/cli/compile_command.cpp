@@ -2,6 +2,8 @@
 #include "base/text.hpp"
 #include "cli/commands.hpp"
 #include "cli/model.hpp"
+#include "cli/placement.hpp"
+#include "cli/progress.hpp"
 #include "measure/stopwatch.hpp"
 #include "measure/table.hpp"
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "cli/progress.hpp"
 #include "measure/tensors.hpp"
 
 namespace strop::cli {

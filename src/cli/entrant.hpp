@@ -1,10 +1,11 @@
-// What `bench` and `profile` measure.
+// What `bench`, `profile` and `tune` measure.
 #pragma once
 
 #include <string>
 #include <vector>
 
 #include "cli/model.hpp"
+#include "cli/placement.hpp"
 #include "measure/setting.hpp"
 
 namespace strop::cli {

@@ -5,6 +5,8 @@
 
 #include "cli/commands.hpp"
 #include "cli/model.hpp"
+#include "cli/placement.hpp"
+#include "cli/progress.hpp"
 #include "cli/summary.hpp"
 #include "measure/table.hpp"
 
@@ -162,55 +164,66 @@ Report show_saved_source(const artifact::Program& program, const Arguments& argu
   return show_texts(program.target, texts, arguments);
 }
 
-Report show_compiled(const measure::ModelFile& file, const Arguments& arguments) {
-  const compile::Options options =
-      measure::compile_options(arguments.request, place_for_compiling(file, arguments).device);
+// The stages that a compiled program keeps: its plan, its assembly, and a GPU's source.
+std::vector<Report> show_programs(const std::vector<artifact::Program>& programs,
+                                  const Arguments& arguments) {
   std::vector<Report> reports;
-  if (arguments.show == Show::plan || arguments.show == Show::assembly) {
-    for (const artifact::Program& program : file.compiled
-                                                ? chosen_programs(*file.compiled, arguments)
-                                                : compile::compile(file.source, options).artifact.programs) {
-      reports.push_back(arguments.show == Show::plan
-                            ? show_plan(program, arguments)
-                            : show_texts(program.target, compile::show_assembly(program), arguments));
-    }
-  } else if (file.compiled) {
-    for (const artifact::Program& program : chosen_programs(*file.compiled, arguments)) {
-      if (arguments.show == Show::source && program.gpu)
-        reports.push_back(show_saved_source(program, arguments));
-    }
-    if (reports.empty()) {
-      refuse(Fault::input,
-             "{} is compiled, and holds only the summary, plan and asm, and a GPU's source. Give the source "
-             "model for the rest",
-             arguments.model);
-    }
-  } else if (arguments.show == Show::graph) {
-    const std::string graph = compile::show_graph(file.source, options);
-    return {graph, Json::object({{"graph", graph}})};
-  } else {
-    const auto show = arguments.show == Show::ir ? compile::show_ir : compile::show_source;
-    for (const Target& target : options.targets) {
-      reports.push_back(show_texts(target.name, show(file.source, options, target), arguments));
+  for (const artifact::Program& program : programs) {
+    if (arguments.show == Show::plan) {
+      reports.push_back(show_plan(program, arguments));
+    } else if (arguments.show == Show::assembly) {
+      reports.push_back(show_texts(program.target, compile::show_assembly(program), arguments));
+    } else if (arguments.show == Show::source && program.gpu) {
+      reports.push_back(show_saved_source(program, arguments));
     }
   }
+  return reports;
+}
+
+Report joined(const std::vector<Report>& of_programs) {
   std::string text;
-  for (const Report& report : reports) text += (text.empty() ? "" : "\n") + report.text;
-  return {text, Json::object(
-                    {{"programs", Json::array(reports, [](const Report& report) { return report.json; })}})};
+  for (const Report& report : of_programs) text += (text.empty() ? "" : "\n") + report.text;
+  const Json programs = Json::array(of_programs, [](const Report& report) { return report.json; });
+  return {text, Json::object({{"programs", programs}})};
+}
+
+Report show_stage_of_compiled(const artifact::Artifact& compiled, const Arguments& arguments) {
+  const std::vector<Report> reports = show_programs(chosen_programs(compiled, arguments), arguments);
+  if (reports.empty()) {
+    refuse(Fault::input,
+           "{} is compiled, and holds only the summary, plan and asm, and a GPU's source. Give the source "
+           "model for the rest",
+           arguments.model);
+  }
+  return joined(reports);
+}
+
+Report show_stage_of_source(const import::Source& source, const compile::Options& options,
+                            const Arguments& arguments) {
+  if (arguments.show == Show::graph) {
+    const std::string graph = compile::show_graph(source, options);
+    return {graph, Json::object({{"graph", graph}})};
+  }
+  if (arguments.show == Show::plan || arguments.show == Show::assembly)
+    return joined(show_programs(compile::compile(source, options).artifact.programs, arguments));
+  const auto show = arguments.show == Show::ir ? compile::show_ir : compile::show_source;
+  std::vector<Report> reports;
+  for (const Target& target : options.targets)
+    reports.push_back(show_texts(target.name, show(source, options, target), arguments));
+  return joined(reports);
 }
 
 }  // namespace
 
 Report inspect_command(const Arguments& arguments) {
   const measure::ModelFile file = read_model(arguments, {"--target"});
-  if (arguments.show == Show::summary) {
-    // A wrong device or target is a mistake, even where nothing is compiled.
-    measure::choose_targets(arguments.request.targets, arguments.devices[0]);
-    return summarise(file, arguments);
-  }
+  // A wrong device or target is a mistake, even where nothing is compiled.
+  measure::choose_targets(arguments.request.targets, arguments.devices[0]);
+  if (arguments.show == Show::summary) return summarise(file, arguments);
+  if (file.compiled) return show_stage_of_compiled(*file.compiled, arguments);
+  const std::string device = place_for_compiling(file, arguments).device;
   const Progress progress("inspecting");
-  return show_compiled(file, arguments);
+  return show_stage_of_source(file.source, measure::compile_options(arguments.request, device), arguments);
 }
 
 }  // namespace strop::cli

@@ -1,12 +1,9 @@
 #include "cli/model.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <iostream>
 
-#include "base/text.hpp"
-#include "measure/choice.hpp"
+#include "cli/inputs.hpp"
 
 namespace strop::cli {
 namespace {
@@ -16,23 +13,6 @@ Json dimension_to_json(const measure::Dimension& dimension) {
   if (!dimension.sizes) return name;
   const auto [min, max] = *dimension.sizes;
   return min == max ? Json(min) : Json::object({{"name", name}, {"min", min}, {"max", max}});
-}
-
-Json trial_to_json(const measure::Trial& trial) {
-  return Json::object({{"device", trial.device},
-                       {"name", trial.name},
-                       {"ms", trial.ms > 0 ? Json(trial.ms) : Json()},
-                       {"error", trial.failure.empty() ? Json() : Json(trial.failure)}});
-}
-
-measure::Choice choose_among_devices(const measure::ModelFile& file, const Arguments& arguments,
-                                     const Inputs* given) {
-  const Progress progress("choosing a device");
-  measure::TrialOptions options{.threads = arguments.threads};
-  if (given != nullptr)
-    options.inputs_for = [&](const auto& model) { return complete_inputs(*given, file, model); };
-  if (file.compiled) return measure::choose_device(*file.compiled, file.source.name, true, options);
-  return measure::choose_device(file.source, given != nullptr ? given->request : arguments.request, options);
 }
 
 }  // namespace
@@ -79,20 +59,13 @@ void protect_files(const std::string& output, const measure::ModelFile& file, co
   }
 }
 
-Placement place(const std::string& device, const measure::ModelFile& file, const Arguments& arguments,
-                const Inputs* given) {
-  if (device != "auto") return {device};
-  const measure::Choice choice = choose_among_devices(file, arguments, given);
-  std::cerr << format("note: {}\n", visible(to_string(choice)));
-  return {choice.device, Json::object({{"device", choice.device},
-                                       {"reason", to_string(choice)},
-                                       {"remembered", choice.is_remembered},
-                                       {"candidates", Json::array(choice.trials, trial_to_json)}})};
-}
-
-Placement place_for_compiling(const measure::ModelFile& file, const Arguments& arguments) {
-  if (file.compiled || !arguments.request.targets.empty()) return {arguments.devices[0]};
-  return place(arguments.devices[0], file, arguments);
+void check_can_be_written(const std::string& output) {
+  if (output.empty()) return;
+  std::error_code unknown;
+  if (std::filesystem::is_directory(output, unknown))
+    refuse(Fault::system, "{} cannot be written: it is a folder. Name a file", output);
+  if (!std::filesystem::is_directory(std::filesystem::absolute(output, unknown).parent_path(), unknown))
+    refuse(Fault::system, "{} cannot be written: its folder does not exist. Create it first", output);
 }
 
 std::vector<std::string> targets_of(const artifact::Artifact& artifact) {
@@ -123,7 +96,7 @@ std::vector<artifact::Program> chosen_programs(const artifact::Artifact& artifac
 
 Json to_json(const measure::PortSpec& port) {
   Json::Fields fields{{"name", port.name},
-                      {"dtype", to_string(port.dtype)},
+                      {"dtype", port.has_type ? Json(to_string(port.dtype)) : Json()},
                       {"shape", port.shape ? Json::array(*port.shape, dimension_to_json) : Json()}};
   if (port.frames) fields.emplace_back("format", to_string(*port.frames));
   if (port.quantisation) {
@@ -131,18 +104,6 @@ Json to_json(const measure::PortSpec& port) {
                                                       {"zero_point", port.quantisation->zero_point}}));
   }
   return Json::object(fields);
-}
-
-Progress::Progress(const std::string& activity) : activity_(visible(activity)) {
-  if (isatty(STDERR_FILENO) != 0) std::cerr << activity_ << "...";
-}
-
-void Progress::show(const std::string& state) const {
-  if (isatty(STDERR_FILENO) != 0) std::cerr << "\r\033[K" << activity_ << ": " << state;
-}
-
-Progress::~Progress() {
-  if (isatty(STDERR_FILENO) != 0) std::cerr << "\r\033[K";
 }
 
 }  // namespace strop::cli

@@ -1,6 +1,7 @@
 #include "base/files.hpp"
 #include "cli/commands.hpp"
 #include "cli/entrant.hpp"
+#include "cli/progress.hpp"
 #include "measure/report/documents.hpp"
 #include "measure/report/page.hpp"
 #include "measure/report/tables.hpp"
@@ -11,8 +12,10 @@ namespace {
 
 void check_report_paths(const ModelToTime& model) {
   const Arguments& arguments = model.arguments;
-  for (const std::string& output : {arguments.trace, arguments.html})
+  for (const std::string& output : {arguments.trace, arguments.html}) {
     protect_files(output, model.file, arguments);
+    check_can_be_written(output);
+  }
   std::error_code unknown;
   const auto resolved = [&](const std::string& path) {
     return std::filesystem::weakly_canonical(std::filesystem::absolute(path, unknown), unknown);

@@ -6,6 +6,8 @@
 #include "cli/commands.hpp"
 #include "cli/inputs.hpp"
 #include "cli/model.hpp"
+#include "cli/placement.hpp"
+#include "cli/progress.hpp"
 #include "io/array_files.hpp"
 #include "io/classes.hpp"
 #include "io/labels.hpp"
@@ -94,7 +96,7 @@ Report report_classes(const io::NamedArray& scores, const std::optional<Quantisa
 std::string show_place(const runtime::Model& model) {
   const runtime::Device& device = model.place();
   if (device.gpu) return format("{} ({}{})", device.id, device.name, device.is_software ? ", software" : "");
-  return format("{} with {} thread{}", device.id, model.threads(), model.threads() == 1 ? "" : "s");
+  return format("{} with {}", device.id, measure::show_count(model.threads(), "thread"));
 }
 
 }  // namespace

@@ -5,6 +5,8 @@
 
 #include "artifact/header.hpp"
 #include "cli/model.hpp"
+#include "cli/placement.hpp"
+#include "cli/progress.hpp"
 #include "measure/report/documents.hpp"
 #include "measure/report/tables.hpp"
 
@@ -15,7 +17,7 @@ namespace {
 struct Summary {
   measure::Table table;
   Json::Fields fields;
-  std::vector<measure::Section> kernels;
+  std::vector<measure::Section> programs;  ///< they follow the table
 
   void add(const std::string& title, const std::string& text, const std::string& key, const Json& value) {
     if (!text.empty()) table.rows.push_back({title, text});
@@ -104,7 +106,7 @@ void add_kernels(Summary& summary, const std::vector<artifact::Program>& program
   std::vector<Json> documents;
   for (const artifact::Program& program : programs) {
     const std::vector<measure::KernelCode> kernels = measure::examine_kernels(program);
-    measure::Section& section = summary.kernels.emplace_back(
+    measure::Section& section = summary.programs.emplace_back(
         measure::Section{show_program(program), {}, vectorisation_table(kernels)});
     if (std::ranges::any_of(kernels, [](const measure::KernelCode& kernel) { return !kernel.vectorisation; }))
       section.sentences.emplace_back(
@@ -115,55 +117,74 @@ void add_kernels(Summary& summary, const std::vector<artifact::Program>& program
   summary.fields.emplace_back("programs", Json::array(documents));
 }
 
-// The rest of a summary serves a model that cannot be compiled, and may show why.
-void add_kernels_of_source(Summary& summary, const measure::ModelFile& file, const Arguments& arguments,
-                           const import::Description& description) {
-  std::vector<artifact::Program> programs;
+void add_outline(Summary& summary, const std::string& kind, const measure::Signature& signature) {
+  summary.add("model", signature.model, "model", signature.model);
+  summary.add("format", kind, "format", kind);
+  summary.add_ports("input", signature.inputs);
+  summary.add_ports("output", signature.outputs);
+  add_free_dimensions(summary, signature);
+}
+
+struct Attempt {
+  artifact::Artifact artifact;  ///< empty where there is an obstacle
   std::string obstacle;
-  if (!description.unsupported_operators.empty()) {
-    obstacle = "some operators are unsupported";
-  } else if (std::ranges::any_of(signature_of(file, arguments).inputs, measure::needs_a_size)) {
-    obstacle = "some dimensions are free";
-  } else {
-    try {
-      const std::string device = place_for_compiling(file, arguments).device;
-      const Progress progress("compiling");
-      programs = compile::compile(file.source, measure::compile_options(arguments.request, device))
-                     .artifact.programs;
-    } catch (const Error& error) {
-      obstacle = error.what();
-    }
+};
+
+Attempt try_compiling(const measure::ModelFile& file, const Arguments& arguments,
+                      const import::Description& description, const measure::Signature& signature) {
+  if (!description.unsupported_operators.empty()) return {.obstacle = "some operators are unsupported"};
+  if (std::ranges::any_of(signature.inputs, measure::needs_a_size))
+    return {.obstacle = "some dimensions are free"};
+  try {
+    const std::string device = place_for_compiling(file, arguments).device;
+    const Progress progress("compiling");
+    return {compile::compile(file.source, measure::compile_options(arguments.request, device)).artifact};
+  } catch (const Error& error) {
+    return {.obstacle = error.what()};
   }
+}
+
+// A file need not give the type or shape of an output, and seldom does for an inner tensor.
+void complete_outputs(measure::Signature& declared, const artifact::Artifact& artifact) {
+  const measure::Signature compiled = measure::signature_of(declared.model, artifact);
+  for (measure::PortSpec& output : declared.outputs) {
+    const auto found = std::ranges::find(compiled.outputs, output.name, &measure::PortSpec::name);
+    if (!output.shape && found != compiled.outputs.end()) output = *found;
+  }
+}
+
+Summary summary_of_source(const measure::ModelFile& file, const Arguments& arguments) {
+  const import::Description description = import::describe(file.source, arguments.request.shapes.outputs);
+  measure::Signature signature = signature_of(file, arguments);
+  const auto [artifact, obstacle] = try_compiling(file, arguments, description, signature);
+  complete_outputs(signature, artifact);
+  Summary summary;
+  add_outline(summary, description.format, signature);
+  add_source(summary, description);
   summary.add("not compiled", obstacle, "not_compiled", obstacle.empty() ? Json() : Json(obstacle));
-  add_kernels(summary, programs);
+  add_kernels(summary, artifact.programs);
+  return summary;
+}
+
+Summary summary_of_compiled(const measure::ModelFile& file, const Arguments& arguments) {
+  const artifact::Artifact& compiled = file.compiled.value();
+  artifact::Header header;
+  std::memcpy(&header, file.source.contents.data(), sizeof header);
+  Summary summary;
+  add_outline(summary, format("Strop, version {}", header.format_version), signature_of(file, arguments));
+  add_compiled(summary, compiled);
+  add_kernels(summary, chosen_programs(compiled, arguments));
+  return summary;
 }
 
 }  // namespace
 
 Report summarise(const measure::ModelFile& file, const Arguments& arguments) {
-  Summary summary;
-  const auto add_outline = [&](const std::string& kind) {
-    const measure::Signature signature = signature_of(file, arguments);
-    summary.add("model", file.source.name, "model", file.source.name);
-    summary.add("format", kind, "format", kind);
-    summary.add_ports("input", signature.inputs);
-    summary.add_ports("output", signature.outputs);
-    add_free_dimensions(summary, signature);
-  };
-  if (file.compiled) {
-    artifact::Header header;
-    std::memcpy(&header, file.source.contents.data(), sizeof header);
-    add_outline(format("Strop, version {}", header.format_version));
-    add_compiled(summary, *file.compiled);
-    add_kernels(summary, chosen_programs(*file.compiled, arguments));
-  } else {
-    const import::Description description = import::describe(file.source, arguments.request.shapes.outputs);
-    add_outline(description.format);
-    add_source(summary, description);
-    add_kernels_of_source(summary, file, arguments, description);
-  }
-  summary.kernels.insert(summary.kernels.begin(), {.table = summary.table});
-  return {to_string(summary.kernels), Json::object(summary.fields)};
+  const Summary summary =
+      file.compiled ? summary_of_compiled(file, arguments) : summary_of_source(file, arguments);
+  std::vector<measure::Section> sections{{.table = summary.table}};
+  sections.insert(sections.end(), summary.programs.begin(), summary.programs.end());
+  return {to_string(sections), Json::object(summary.fields)};
 }
 
 }  // namespace strop::cli

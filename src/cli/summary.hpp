@@ -4,7 +4,8 @@
 
 namespace strop::cli {
 
-/// What a model says of itself. Nothing is compiled, so it also serves a model that cannot be.
+/// What a model says of itself, and whether its kernels are vectorised. For one that cannot be compiled, it
+/// says why not.
 Report summarise(const measure::ModelFile& file, const Arguments& arguments);
 
 }  // namespace strop::cli

@@ -2,6 +2,7 @@
 #include "base/text.hpp"
 #include "cli/commands.hpp"
 #include "cli/entrant.hpp"
+#include "cli/progress.hpp"
 #include "tune/tuner.hpp"
 
 namespace strop::cli {
@@ -14,13 +15,7 @@ Report tune_command(const Arguments& arguments) {
     refuse(Fault::input, "{} is compiled, and tuning compiles again. Give the source model",
            file.source.name);
   protect_files(arguments.output, file, arguments);
-  // Rather now than after a minute.
-  std::error_code unknown;
-  if (const auto folder = std::filesystem::absolute(arguments.output, unknown).parent_path();
-      !arguments.output.empty() && !std::filesystem::is_directory(folder, unknown)) {
-    refuse(Fault::system, "{} cannot be written: its folder does not exist. Create it first",
-           arguments.output);
-  }
+  check_can_be_written(arguments.output);
 
   const auto [device, choice] = place(arguments.devices[0], file, arguments, &model.given);
   const runtime::Device found = runtime::find_device(device);
@@ -29,8 +24,8 @@ Report tune_command(const Arguments& arguments) {
   if (!arguments.inputs.empty())
     job.inputs_for = [&](const auto& loaded) { return complete_inputs(model.given, file, loaded); };
   const Progress progress(format("tuning for {} ({})", found.id, found.name));
-  tune::Tuner tuner(job, {arguments.tries_all ? std::nullopt : std::optional(arguments.budget),
-                          clock.milliseconds() / 1e3});
+  tune::Tuner tuner(job,
+                    {arguments.tries_all ? std::nullopt : std::optional(arguments.budget), clock.seconds()});
   const tune::TuneResult result =
       tuner.finish([&](const tune::Progress& state) { progress.show(to_string(state)); });
   if (!arguments.output.empty()) artifact::save(result.artifact, arguments.output);

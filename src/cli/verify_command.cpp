@@ -4,6 +4,8 @@
 #include "cli/commands.hpp"
 #include "cli/inputs.hpp"
 #include "cli/model.hpp"
+#include "cli/placement.hpp"
+#include "cli/progress.hpp"
 #include "verify/verify.hpp"
 
 namespace strop::cli {

@@ -110,6 +110,8 @@ void take_frames(PortSpec& port, const import::Conversion& conversion) {
 Signature signature_of(const import::Source& source, const import::Description& description,
                        import::ShapeRequest request, const import::InputFormats& formats) {
   Signature signature{source.name, specs_of(description.inputs), specs_of(description.outputs)};
+  // An output that the file says nothing of is described as f32 of any rank.
+  for (PortSpec& output : signature.outputs) output.has_type = output.shape || output.dtype != DType::f32;
   if (!request.outputs.empty()) signature.dropped_inputs = dropped_inputs(source, description);
   for (const std::string& name : signature.dropped_inputs) request.shapes.erase(name);
   const std::vector<import::Conversion> conversions = conversions_of(formats, description.inputs, request);
@@ -194,6 +196,7 @@ std::string to_string(const Dimension& dimension) {
 }
 
 std::string to_string(const PortSpec& port) {
+  if (!port.has_type) return "unknown until it is compiled";
   return format("{}[{}]{}{}", port.dtype, port.shape ? join(*port.shape, ", ") : "...",
                 port.frames ? format(" (frames: {})", *port.frames) : "",
                 port.quantisation ? format(" ({})", *port.quantisation) : "");

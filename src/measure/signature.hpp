@@ -21,7 +21,8 @@ struct PortSpec {
   std::optional<std::vector<Dimension>> shape;  ///< absent where even the rank is free
   std::optional<import::InputFormat> frames;    ///< what it takes, if it converts them
   std::optional<Quantisation> quantisation;
-  Extents usual;  ///< as in `import::DeclaredPort`
+  Extents usual;         ///< as in `import::DeclaredPort`
+  bool has_type = true;  ///< else only compiling tells it, and `dtype` means nothing
 };
 
 struct Signature {

@@ -17,6 +17,13 @@ def test_the_summary_serves_a_model_that_cannot_be_compiled(cli):
     assert summary["unsupported_operators"] == ["Frobnicate", "Twiddle"]
 
 
+def test_an_output_that_the_file_does_not_describe_has_its_real_type_or_none(cli):
+    graph = models.from_text("(float[n] x) => (bool[n] y)", "odd = IsNaN(x)  y = Not(odd)")
+    command = ["inspect", models.save(graph, "m.onnx"), "--output-tensor", "odd"]
+    assert cli.json(*command, "--dim", "n=4")["outputs"] == [{"name": "odd", "dtype": "bool", "shape": [4]}]
+    assert cli.json(*command)["outputs"] == [{"name": "odd", "dtype": None, "shape": None}]
+
+
 def test_the_graph_names_its_operations(cli):
     assert (
         "convolution"
