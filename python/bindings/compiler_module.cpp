@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/text.hpp"
 #include "device_list.hpp"
 #include "emit/nvrtc.hpp"
 #include "graph/interpreter.hpp"
@@ -153,7 +154,7 @@ NB_MODULE(_compiler, module) {
   module.def("interpret", interpret, "source"_a, "arrays"_a);
 
   nb::class_<Source>(module, "Source")
-      .def_prop_ro("name", [](const Source& source) { return source.signature().model; })
+      .def_prop_ro("name", [](const Source& source) { return visible(source.signature().model); })
       .def_prop_ro("inputs", [](const Source& source) { return describe_ports(source.signature().inputs); })
       .def_prop_ro("outputs", [](const Source& source) { return describe_ports(source.signature().outputs); })
       .def_prop_ro("dropped_inputs", [](const Source& source) { return source.signature().dropped_inputs; })

@@ -1,4 +1,3 @@
-// Results cross as the JSON that the command line prints, so that the two cannot differ.
 #include "measuring.hpp"
 
 #include <nanobind/stl/map.h>
@@ -11,11 +10,11 @@
 #include <deque>
 
 #include "measure/report/documents.hpp"
-#include "measure/report/markup.hpp"
 #include "measure/report/page.hpp"
 #include "measure/report/timeline.hpp"
 #include "measure/tensors.hpp"
 #include "released_gil.hpp"
+#include "shown.hpp"
 #include "source.hpp"
 
 namespace strop::python {
@@ -50,15 +49,6 @@ class TrialSubject {
   std::vector<graph::Tensor> made_up_;
   std::vector<runtime::TensorView> views_;
 };
-
-/// As text and as HTML.
-using Shown = std::pair<std::string, std::string>;
-
-Shown show(const std::vector<measure::Section>& sections) { return {to_string(sections), to_html(sections)}; }
-
-std::string document_of(const measure::Json::Fields& fields) {
-  return to_string(measure::Json::object(fields));
-}
 
 /// Each result, and all of them side by side.
 std::pair<std::vector<std::pair<std::string, Shown>>, Shown> bench(const std::vector<Trial>& trials,

@@ -21,13 +21,25 @@ class ReleasedGil {
   ReleasedGil& operator=(const ReleasedGil&) = delete;
   ~ReleasedGil() { acquire(); }
 
-  /// Raises what a signal handler raises, such as KeyboardInterrupt.
-  void check_signals() {
+  /// Holds the GIL again for one call.
+  template <class Call>
+  void with_gil(const Call& call) {
     acquire();
     std::exception_ptr raised;
-    if (PyErr_CheckSignals() != 0) raised = std::make_exception_ptr(nanobind::python_error());
+    try {
+      call();
+    } catch (const std::exception&) {
+      raised = std::current_exception();
+    }
     state_ = PyEval_SaveThread();
     if (raised) std::rethrow_exception(raised);
+  }
+
+  /// Raises what a signal handler raises, such as KeyboardInterrupt.
+  void check_signals() {
+    with_gil([] {
+      if (PyErr_CheckSignals() != 0) throw nanobind::python_error();
+    });
   }
 
  private:

@@ -5,6 +5,7 @@
 
 #include "artifact/file.hpp"
 #include "base/file_kind.hpp"
+#include "base/text.hpp"
 #include "device_array.hpp"
 #include "device_list.hpp"
 #include "released_gil.hpp"
@@ -140,7 +141,7 @@ NB_MODULE(_runtime, module) {
   bind_device_array(module);
 
   nb::class_<Compiled>(module, "Compiled")
-      .def_prop_ro("name", [](const Compiled& compiled) { return compiled.name; })
+      .def_prop_ro("name", [](const Compiled& compiled) { return visible(compiled.name); })
       .def_prop_ro("inputs",
                    [](const Compiled& compiled) { return describe_ports(compiled.artifact.inputs); })
       .def_prop_ro("outputs",

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/file_kind.hpp"
+#include "base/text.hpp"
 #include "measure/choice.hpp"
 #include "measure/signature.hpp"
 #include "measure/tensors.hpp"
@@ -31,7 +32,7 @@ inline import::ShapeRequest to_request(const Sizes& sizes) {
 /// The device that `auto` chose, and a sentence that says why.
 using Chosen = std::pair<std::string, std::string>;
 
-inline Chosen to_chosen(const measure::Choice& choice) { return {choice.device, to_string(choice)}; }
+inline Chosen to_chosen(const measure::Choice& choice) { return {choice.device, visible(to_string(choice))}; }
 
 /// A source model with the options that all of its compilations share.
 class Source {

@@ -9,9 +9,8 @@
 #include <nanobind/stl/vector.h>
 
 #include "base/text.hpp"
-#include "measure/report/markup.hpp"
-#include "measure/tensors.hpp"
 #include "released_gil.hpp"
+#include "shown.hpp"
 #include "source.hpp"
 #include "tune/tuner.hpp"
 
@@ -49,6 +48,12 @@ class Polled {
   template <class Call>
   auto with(const Call& call) {
     return work([&] { return call(*worker_); });
+  }
+
+  /// From inside `with`.
+  template <class Call>
+  void call_back(const Call& call) {
+    released_->with_gil(call);
   }
 
   PlainOutcome run(const PlainOrder& plain) {
@@ -100,14 +105,15 @@ void record(Tuner& self, const PlainOrder& order, const PlainOutcome& outcome) {
       [&](tune::Tuner& tuner) { tuner.record(to_order(order).batch, {outcome.first, outcome.second}); });
 }
 
-/// The model, its JSON, and its tables as text and as HTML.
-std::tuple<Compiled, std::string, std::string, std::string> finish(Tuner& self) {
-  const tune::TuneResult result = self.with([](tune::Tuner& tuner) { return tuner.finish(); });
-  const std::vector<measure::Section> sections = sections_of(result);
-  return {{result.model, result.artifact},
-          to_string(measure::Json::object(fields_of(result))),
-          to_string(sections),
-          to_html(sections)};
+/// `progress` is None, or takes a line of text. Gives the model, its JSON, and its tables as text and as
+/// HTML.
+std::tuple<Compiled, std::string, std::string, std::string> finish(Tuner& self, nb::handle progress) {
+  const auto tell = [&](const tune::Progress& state) {
+    if (!progress.is_none()) self.call_back([&] { progress(to_string(state)); });
+  };
+  const tune::TuneResult result = self.with([&](tune::Tuner& tuner) { return tuner.finish(tell); });
+  const auto [text, html] = show(sections_of(result));
+  return {{result.model, result.artifact}, document_of(fields_of(result)), text, html};
 }
 
 /// Its full id, and the name of its shelf.
@@ -143,7 +149,7 @@ void add_tuning(nb::module_& module) {
       .def("next", next_order)
       .def("run", &Tuner::run, "order"_a)
       .def("record", record, "order"_a, "outcome"_a)
-      .def("finish", finish);
+      .def("finish", finish, "progress"_a = nb::none());
   module.def("identify", identify, "device"_a, nb::call_guard<ReleasedGil>());
   module.def("export_records", records::export_records, "path"_a, nb::call_guard<ReleasedGil>());
   module.def("merge_records", records::merge_records, "path"_a, nb::call_guard<ReleasedGil>());

@@ -3,9 +3,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-from strop._errors import InputError
+from strop._arguments import real_number, whole_number
 from strop._results import Measurement, Shown, read_measurement
-from strop._shapes import whole_number
 
 if TYPE_CHECKING:
     from strop._compiler import Trial
@@ -57,12 +56,6 @@ class Comparison(Shown):
     results: tuple[BenchResult, ...]
 
 
-def checked_number(value: float, name: str) -> float:
-    if not isinstance(value, int | float):
-        raise InputError(f"{name} must be a number, but is {value!r}")
-    return value
-
-
 def run_bench(
     trials: list[Trial], seconds: float, kernels: bool, fps: float | None, concurrency: int
 ) -> Comparison:
@@ -70,9 +63,9 @@ def run_bench(
 
     results, (text, html) = _compiler.bench(
         trials,
-        checked_number(seconds, "seconds"),
+        real_number(seconds, "seconds"),
         bool(kernels),
-        None if fps is None else checked_number(fps, "fps"),
+        None if fps is None else real_number(fps, "fps"),
         whole_number(concurrency, "concurrency", 1, 2**31 - 1),
     )
     return Comparison(results=tuple(to_bench_result(*result) for result in results), _text=text, _html=html)

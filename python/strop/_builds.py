@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from strop import _runtime
+from strop._arguments import whole_number
 from strop._errors import InputError
 from strop._shapes import shape_of, to_ports
 
@@ -35,6 +36,12 @@ class Placement:
 
         self.device = device
         logging.getLogger("strop").warning("%s: %s", model, reason)
+
+
+def to_placement(device: object, threads: int | None, cache: bool = True) -> Placement:
+    if not isinstance(device, str):
+        raise InputError(f"device must be an id such as 'cpu', but is {device!r}")
+    return Placement(device, 0 if threads is None else whole_number(threads, "threads", 1, 2**31 - 1), cache)
 
 
 class Build:

@@ -5,12 +5,13 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
-from strop._builds import BuildsBySize, compile_build, milliseconds_since
+from strop._arguments import quoted
+from strop._builds import BuildsBySize, compile_build, milliseconds_since, to_placement
 from strop._errors import DeviceError
-from strop._model import Model, to_placement
+from strop._model import Model
 from strop._pytorch import Examples
-from strop._shapes import Dims, Shapes, quoted, to_sizes
-from strop._sources import Settings, SourceModel, open_source, to_formats, to_names
+from strop._shapes import Dims, Shapes, to_sizes
+from strop._sources import Settings, SourceModel, open_source, to_settings
 
 if TYPE_CHECKING:
     from strop._compiler import Source
@@ -93,20 +94,20 @@ def compile(
         dynamic_shapes: As for `torch.export.export`; a dimension may also be a name: `{"x": {0: "batch"}}`.
     """
     placement = to_placement(device, threads, bool(cache))
-    names = to_names(targets, "targets must be names such as 'aarch64'")
-    formats = to_formats(input_formats, mean, std)
-    settings = Settings(
-        to_sizes(shapes, dims),
-        device,
-        bool(cache),
-        precision,
-        outputs,
-        formats,
-        names,
-        bool(tuned),
-        signature,
+    settings = to_settings(
+        device=placement.device,
+        shapes=shapes,
+        dims=dims,
+        precision=precision,
+        signature=signature,
+        outputs=outputs,
+        input_formats=input_formats,
+        mean=mean,
+        std=std,
+        targets=targets,
+        cache=cache,
+        tuned=tuned,
     )
-    settings.warn_of_precision()
 
     start = time.perf_counter()
     source, recipe = open_source(model, settings, Examples(example_inputs, example_kwargs, dynamic_shapes))
@@ -122,7 +123,7 @@ def compile(
     build = compile_build(source, [], placement)
     build.compile_ms += read_ms
     # A model for other machines can still be saved. Running it tries again, and raises.
-    with contextlib.suppress(DeviceError) if names else contextlib.nullcontext():
+    with contextlib.suppress(DeviceError) if settings.targets else contextlib.nullcontext():
         build.runner()
     if recompile and source.has_free_dimensions:
         return Model(BuildsBySize(source, recipe, placement, build), state, recipe, source.dropped_inputs)

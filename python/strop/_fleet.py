@@ -30,8 +30,8 @@ if TYPE_CHECKING:
 _log = logging.getLogger("strop")
 
 
-class Bench:
-    """An actor with one device."""
+class _RemoteLab:
+    """Ray's actor, with one device."""
 
     def __init__(self, home: str | None) -> None:
         if home is not None:
@@ -136,7 +136,7 @@ class Fleet(contextlib.ExitStack):
         for device in self._devices:
             is_everywhere = self._address is not None and not device.startswith("ssh://")
             for node in nodes if is_everywhere else [here]:
-                actor = ray.remote(Bench).options(
+                actor = ray.remote(_RemoteLab).options(
                     num_cpus=0,
                     scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=False),
                     runtime_env={"env_vars": variables},

@@ -7,25 +7,20 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from strop import _runtime
-from strop._bench import BenchResult, Comparison, checked_number, run_bench
-from strop._builds import Build, BuildsBySize, Placement, milliseconds_since
+from strop._arguments import FilePath, quoted, real_number, to_path
+from strop._bench import BenchResult, Comparison, run_bench
+from strop._builds import Build, BuildsBySize, milliseconds_since, to_placement
 from strop._errors import Error, InputError
 from strop._libraries import library_of
 from strop._profile import ProfileResult, to_profile_result
 from strop._pytorch.calling import Calling, name_arguments
-from strop._shapes import Dims, Port, Shapes, quoted, to_sizes, whole_number
-from strop._sources import FilePath, Recipe, to_path
+from strop._shapes import Dims, Port, Shapes, to_sizes
+from strop._sources import Recipe
 from strop._state import State
 from strop._verify import VerifyResult, to_verify_result
 
 if TYPE_CHECKING:
     from strop._compiler import Source, Trial
-
-
-def to_placement(device: object, threads: int | None, cache: bool = True) -> Placement:
-    if not isinstance(device, str):
-        raise InputError(f"device must be an id such as 'cpu', but is {device!r}")
-    return Placement(device, 0 if threads is None else whole_number(threads, "threads", 1, 2**31 - 1), cache)
 
 
 class Model:
@@ -94,9 +89,8 @@ class Model:
         if self._calling is not None:
             return self._calling.result(self.run(self._calling.inputs(self._builds.name, inputs, named)))
         if named:
-            inputs = (
-                *self._order_inputs(name_arguments(self._builds.name, self._input_names, inputs, named)),
-            )
+            by_name = name_arguments(self._builds.name, self._input_names, inputs, named)
+            inputs = tuple(self._order_inputs(by_name))
         if len(inputs) != len(self._input_names):
             raise InputError(
                 f"{self._builds.name} takes one array for each of its inputs ({quoted(self._input_names)}), "
@@ -154,7 +148,7 @@ class Model:
         from strop import _compiler
 
         if seconds is not None:
-            checked_number(seconds, "seconds")
+            seconds = real_number(seconds, "seconds")
         trial, build = self._trial(inputs, shapes, dims, "profiled")
         source = None
         # It only serves to tell whether the CPU would be faster.
@@ -206,12 +200,8 @@ class Model:
     ) -> tuple[Trial, Build]:
         arrays, build = self._trial_build(inputs, shapes, dims, action)
         runner = build.runner()
-        return (
-            runner,
-            arrays,
-            to_sizes(shapes, dims),
-            (build.compile_ms, build.from_cache, build.load_ms),
-        ), build
+        start_up = (build.compile_ms, build.from_cache, build.load_ms)
+        return (runner, arrays, to_sizes(shapes, dims), start_up), build
 
     def _trial_build(
         self, inputs: Mapping[str, Any] | None, shapes: Shapes | None, dims: Dims | None, action: str

@@ -7,14 +7,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from strop._arguments import quoted
 from strop._compile import compile
 from strop._errors import DeviceError, InputError
 from strop._runtime import why_absent
-from strop._shapes import Port, Range, quoted
+from strop._shapes import Port, Range
 from strop._sources import SourceModel
 
 _CPU = "CPUExecutionProvider"
-_GPU_PROVIDERS = {api.lower(): f"{api}ExecutionProvider" for api in ("CUDA", "OpenCL", "Vulkan", "OpenGL")}
+_GPU_PROVIDERS = {
+    api.lower(): f"{api}ExecutionProvider" for api in ("CUDA", "OpenCL", "Vulkan", "OpenGL", "Metal")
+}
 _ONNX_TYPES = {"float32": "float", "float64": "double"}
 
 
@@ -97,17 +100,22 @@ class InferenceSession:
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: Any = None
     ) -> list[Any]:
         """The outputs of these names, or with none, all of them. A list is taken as its input's type."""
-        import numpy as np
-
         names = output_names or self._output_names
         if unknown := [name for name in names if name not in self._output_names]:
             raise InputError(
                 f"there is no output {unknown[0]!r}. The outputs are: {quoted(self._output_names)}"
             )
         if isinstance(input_feed, Mapping):
-            input_feed = {
-                name: np.array(value, self._dtypes.get(name)) if isinstance(value, list) else value
-                for name, value in input_feed.items()
-            }
+            input_feed = {name: self._to_array(name, value) for name, value in input_feed.items()}
         outputs = self.model.run(input_feed)
         return [outputs[name] for name in names]
+
+    def _to_array(self, name: str, value: Any) -> Any:
+        if not isinstance(value, list):
+            return value
+        import numpy as np
+
+        try:
+            return np.array(value, self._dtypes.get(name))
+        except (TypeError, ValueError, OverflowError) as error:
+            raise InputError(f"the list for input {name!r} is no array of its type: {error}") from None

@@ -2,11 +2,11 @@ from __future__ import annotations
 
 import contextlib
 import importlib
-import operator
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
+from strop._arguments import whole_number
 from strop._errors import InputError, UnsupportedError
 
 if TYPE_CHECKING:
@@ -17,21 +17,6 @@ Sizes: TypeAlias = tuple[dict[str, list[Bounds]], dict[str, Bounds]]
 """Shapes by input and sizes by dimension, as the extension takes them."""
 PortFields: TypeAlias = tuple[str, str, list[tuple[str, Bounds | None]] | None, tuple[float, int] | None]
 """A name, a type, the name and bounds of each dimension, and a scale and zero point."""
-
-
-def quoted(names: Iterable[object]) -> str:
-    return ", ".join(map(repr, names)) or "none"
-
-
-def whole_number(value: Any, what: str, least: int = 0, most: int = 2**63 - 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, SupportsIndex):
-        raise InputError(f"{what} must be a whole number, but is {value!r}")
-    number = operator.index(value)
-    if number < least:
-        raise InputError(f"{what} must be at least {least}, but is {number}")
-    if number > most:
-        raise InputError(f"{what} must be at most {most}, but is {number}")
-    return number
 
 
 @dataclass(frozen=True)

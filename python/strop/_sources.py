@@ -9,14 +9,13 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, runtime_checkable
 
 from strop import _pytorch
+from strop._arguments import FilePath, to_names, to_path
 from strop._errors import InputError
-from strop._shapes import Sizes
+from strop._shapes import Dims, Shapes, Sizes, to_sizes
 
 if TYPE_CHECKING:
     from strop._compiler import Options, Source
     from strop._pytorch.calling import Calling
-
-FilePath: TypeAlias = str | os.PathLike[str]
 
 
 @runtime_checkable
@@ -36,33 +35,16 @@ SourceModel: TypeAlias = FilePath | bytes | bytearray | memoryview | ModelProto 
 Formats: TypeAlias = tuple[list[str], list[float], list[float]]
 
 
-def to_path(path: object) -> str:
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"expected the path of a .strop file, but found a {type(path).__name__}")
-    if "\0" in (text := os.fsdecode(path)):
-        raise InputError(f"the path {text!r} holds a NUL character, which no file's name can")
-    return text
-
-
-def to_names(given: object, expectation: str) -> list[str]:
-    if given is None:
-        return []
-    names: list[Any] = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    if not all(isinstance(name, str) for name in names):
-        raise InputError(f"{expectation}, but are {given!r}")
-    return names
-
-
 def _to_reals(given: Any, option: str) -> list[float]:
     if given is None:
         return []
     try:
         return [float(each) for each in (given if isinstance(given, Iterable) else [given])]
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise InputError(f"{option} must be a number, or one for each channel, but is {given!r}") from None
 
 
-def to_formats(given: object, mean: object, std: object) -> Formats:
+def _to_formats(given: object, mean: object, std: object) -> Formats:
     expectation = "input_formats must be such as {'x': 'u8,nhwc,bgr'}"
     if isinstance(given, Mapping):
         texts = to_names(given.values(), expectation)
@@ -80,31 +62,58 @@ class Settings:
     device: str = "cpu"
     cache: bool = False
     precision: str = "f32"
-    outputs: object = None
+    outputs: Sequence[str] = ()
     formats: Formats = ([], [], [])
     targets: Sequence[str] = ()
     tuned: bool = False
-    signature: object = None
+    signature: str = ""
 
     def options(self) -> Options:
         from strop import _compiler
 
-        if self.precision not in ("f32", "tf32", "f16"):
-            raise InputError(f"precision must be 'f32', 'tf32' or 'f16', but is {self.precision!r}")
-        outputs = to_names(self.outputs, "outputs must be the names of tensors")
         options = _compiler.options(
-            self.sizes, [*self.targets], self.device, self.cache, outputs, self.formats
+            self.sizes, [*self.targets], self.device, self.cache, [*self.outputs], self.formats
         )
-        if not isinstance(self.signature, str | None):
-            raise InputError(f"signature must be a name, but is {self.signature!r}")
-        options.signature = self.signature or ""
+        options.signature = self.signature
         options.precision = self.precision
         options.use_tuning = self.tuned
         return options
 
-    def warn_of_precision(self) -> None:
-        for note in self.options().precision_notes(self.device):
-            warnings.warn(note, stacklevel=3)
+
+def to_settings(
+    *,
+    device: str,
+    shapes: Shapes | None,
+    dims: Dims | None,
+    precision: str,
+    signature: object,
+    outputs: object,
+    input_formats: object,
+    mean: object,
+    std: object,
+    targets: object = None,
+    cache: bool = True,
+    tuned: bool = False,
+) -> Settings:
+    """Checks the options that `compile` and `tune` share, and warns if the device lacks the precision."""
+    if precision not in ("f32", "tf32", "f16"):
+        raise InputError(f"precision must be 'f32', 'tf32' or 'f16', but is {precision!r}")
+    if not isinstance(signature, str | None):
+        raise InputError(f"signature must be a name, but is {signature!r}")
+    settings = Settings(
+        sizes=to_sizes(shapes, dims),
+        device=device,
+        cache=bool(cache),
+        precision=precision,
+        outputs=to_names(outputs, "outputs must be the names of tensors"),
+        formats=_to_formats(input_formats, mean, std),
+        targets=to_names(targets, "targets must be names such as 'aarch64'"),
+        tuned=bool(tuned),
+        signature=signature or "",
+    )
+    for note in settings.options().precision_notes(device):
+        warnings.warn(note, stacklevel=3)
+    return settings
 
 
 def _versions(files: Sequence[FilePath]) -> list[tuple[int, int]] | None:
@@ -148,7 +157,6 @@ class Recipe:
 
 
 def _open_pytorch(model: object, settings: Settings, examples: _pytorch.Examples) -> tuple[Source, Recipe]:
-    settings.options()  # A wrong option should not wait for the export.
     converted = _pytorch.to_onnx(model, examples, settings.sizes)
     settings = replace(settings, sizes=converted.sizes)
     if converted.is_large():

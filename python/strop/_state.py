@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from strop._arguments import quoted
 from strop._builds import Build, BuildsBySize
 from strop._errors import InputError
-from strop._shapes import Port, Range, quoted, shape_of
+from strop._shapes import Port, Range, shape_of
 
 
 def _may_equal(a: object, b: object) -> bool:

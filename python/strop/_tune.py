@@ -7,15 +7,15 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
-from strop._bench import checked_number
-from strop._builds import Build
+from strop._arguments import FilePath, quoted, real_number, to_names, to_path
+from strop._builds import Build, to_placement
 from strop._errors import InputError
 from strop._libraries import library_of
-from strop._model import Model, to_placement
+from strop._model import Model
 from strop._pytorch import Examples
 from strop._results import Shown
-from strop._shapes import Dims, Shapes, quoted, shape_of, to_ports, to_sizes
-from strop._sources import FilePath, Settings, SourceModel, open_source, to_formats, to_names, to_path
+from strop._shapes import Dims, Shapes, shape_of, to_ports
+from strop._sources import SourceModel, open_source, to_settings
 
 if TYPE_CHECKING:
     from strop._compiler import Source
@@ -114,17 +114,25 @@ def tune(
 
     start = time.perf_counter()
     if budget is not None:
-        checked_number(budget, "budget")
+        budget = real_number(budget, "budget")
+    if progress is not None and not callable(progress):
+        raise InputError(f"progress must be a function that takes a line of text, but is {progress!r}")
     names = to_names(devices, "devices must be ids such as 'cuda:0'")
     if devices is not None and (device is not None or not names):
         raise InputError("give either device, or devices with at least one id")
     placement = to_placement(names[0] if names else "cpu" if device is None else device, threads)
-    formats = to_formats(input_formats, mean, std)
-    settings = Settings(
-        to_sizes(shapes, dims), placement.device, True, precision, outputs, formats, signature=signature
+    settings = to_settings(
+        device=placement.device,
+        shapes=shapes,
+        dims=dims,
+        precision=precision,
+        signature=signature,
+        outputs=outputs,
+        input_formats=input_formats,
+        mean=mean,
+        std=std,
     )
     source, recipe = open_source(model, settings, Examples(example_inputs, example_kwargs, dynamic_shapes))
-    settings.warn_of_precision()
     arrays = _to_arrays(source, inputs)
     ports = to_ports(source.name, source.inputs)
     sizes = [shape_of(source.name, port, array) for port, array in zip(ports, arrays or [], strict=False)]
@@ -144,10 +152,7 @@ def tune(
         tuner = _compiler.Tuner(request, budget, time.perf_counter() - start + closing_seconds)
         if fleet is not None:
             worker_trials = fleet.work_for(tuner, recipe.to_travel(source), arrays, show)
-        while (order := tuner.next()) is not None:
-            tuner.record(order, tuner.run(order))
-            show(tuner.progress)
-        compiled, document, text, html = tuner.finish()
+        compiled, document, text, html = tuner.finish(show)
         show(tuner.progress)
         del tuner  # and with it the agent
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from strop._arguments import quoted
 from strop._errors import InputError
 from strop._pytorch.graphs import CompiledGraph
-from strop._shapes import quoted
 
 _OPTIONS = ("device", "threads", "precision", "cache", "tuned")
 

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -200,3 +201,12 @@ assert "libstrop_compiler" not in open("/proc/self/maps").read()
 def test_a_path_that_no_file_can_have(opener):
     with pytest.raises(strop.InputError, match="NUL"):
         opener("model\0.onnx")
+
+
+@pytest.mark.linux
+def test_a_path_need_not_be_utf8():
+    path = os.fsdecode(b"m\xff")
+    strop.compile(models.save(FIXED, f"{path}.onnx")).save(f"{path}.strop")
+    model = strop.load(f"{path}.strop")
+    assert r"m\xff.strop" in repr(model)
+    assert_close(model(X), reference(FIXED, {"x": X})["y"])

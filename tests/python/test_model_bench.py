@@ -27,7 +27,9 @@ def test_the_size_that_is_timed():
     assert "[5, 3, 12, 12]" in str(strop.compile(FREE).bench(inputs, seconds=0.01))
 
 
-@pytest.mark.parametrize("seconds", [0, -1.0, float("nan"), float("inf"), "1"])
+@pytest.mark.parametrize(
+    "seconds", [0, -1.0, float("nan"), float("inf"), pytest.param(2**1024, id="huge"), "1"]
+)
 def test_a_wrong_duration(seconds):
     with pytest.raises(strop.InputError, match="seconds"):
         strop.compile(models.unary("Neg", (2,))).bench(seconds=seconds)

@@ -90,6 +90,11 @@ def test_chosen_outputs_drop_the_rest_of_the_graph():
     np.testing.assert_array_equal(found["a"], -x)
 
 
+def test_chosen_outputs_may_be_any_iterable():
+    model = strop.compile(models.sum_and_difference(), outputs=iter(["difference"]))
+    assert [port.name for port in model.outputs] == ["difference"]
+
+
 @pytest.mark.parametrize("transposed", [False, True])
 def test_a_result_sized_by_data_fills_the_start_of_its_buffer(transposed):
     x = np.array([[0, 1, 0], [2, 3, 0]], np.float32)

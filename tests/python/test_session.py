@@ -28,6 +28,8 @@ def test_outputs_come_in_the_order_asked_for():
     assert session.run(["difference", "sum"], {"b": [5], "a": [3]}) == [2, 8]
     with pytest.raises(strop.InputError, match=r"'product'.*'sum', 'difference'"):
         session.run(["product"], {"b": [5], "a": [3]})
+    with pytest.raises(strop.InputError, match="'b'"):
+        session.run(None, {"b": [5, [6]], "a": [3]})
 
 
 def test_another_provider_is_never_passed_over_in_silence():

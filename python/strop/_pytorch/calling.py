@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from strop._arguments import quoted
 from strop._errors import InputError
-from strop._shapes import quoted
 
 _CONSTANT_TYPES = (bool, int, float, str, type(None))
 

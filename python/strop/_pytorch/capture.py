@@ -13,11 +13,12 @@ import torch
 from torch.export import Dim
 from torch.utils import _pytree as pytree
 
+from strop._arguments import quoted
 from strop._errors import InputError, ModelError, UnsupportedError
 from strop._pytorch import Examples, tracing
 from strop._pytorch.calling import Leaf, leaves_of, name_arguments
 from strop._pytorch.failures import EXPORT_LINES, exporting, warn
-from strop._shapes import Bounds, quoted
+from strop._shapes import Bounds
 
 
 @dataclass

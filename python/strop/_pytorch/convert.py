@@ -14,12 +14,13 @@ import onnx_ir as ir
 import torch
 from torch.export.graph_signature import ConstantArgument
 
+from strop._arguments import quoted
 from strop._errors import InputError, ModelError, UnsupportedError
 from strop._pytorch import Examples, capture, conditions, naming, tracing
 from strop._pytorch.archive import load_program
 from strop._pytorch.calling import Calling, Leaf
 from strop._pytorch.failures import EXPORT_LINES, exporting, place_of
-from strop._shapes import Bounds, Sizes, quoted
+from strop._shapes import Bounds, Sizes
 
 # Protocol buffers end at 2 GiB.
 MOST_BYTES_IN_ONE_FILE = 1 << 30
