@@ -82,6 +82,22 @@ TEST(Diagnosis, ManySmallKernelsAreTheirLaunches) {
   EXPECT_THAT(kinds_of(profile), ElementsAre("launches"));
 }
 
+TEST(Diagnosis, CopiesAreNamedOnceTheyTakeHalfOfTheRun) {
+  Profile profile = healthy_profile();
+  profile.overheads[0].ms = 10;
+  EXPECT_THAT(kinds_of(profile), IsEmpty());
+  profile.overheads[0].ms = 11;
+  EXPECT_THAT(kinds_of(profile), ElementsAre("copies"));
+}
+
+TEST(Diagnosis, AFewLateFramesAreNoFinding) {
+  BenchResult result{.fps = 30, .runs = 100, .late_runs = 10, .conditions = healthy_profile().conditions};
+  result.setting = healthy_profile().setting;
+  EXPECT_THAT(diagnose(result), IsEmpty());
+  ++result.late_runs;
+  EXPECT_THAT(diagnose(result), ElementsAre(::testing::Field(&Finding::kind, "late_frames")));
+}
+
 TEST(Diagnosis, AFileWithoutWorkloadsHasNoCountsRatherThanZeros) {
   Profile profile = healthy_profile();
   profile.kernels = {{.name = "conv", .ms = 10}};

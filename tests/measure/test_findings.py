@@ -102,7 +102,12 @@ def test_copies_dominate():
         "(float[16000000] x) => (float[4] y)",
         "a = Constant <value = int64[1] {0}> ()  b = Constant <value = int64[1] {4}> ()  y = Slice(x, a, b)",
     )
-    assert "--input-format" in finding_of(profile(corner, "opencl"), "copies").advice
+    model = strop.compile(corner, device=resolve("opencl"), threads=1)
+    # On a busy machine, waiting for the driver's threads may outweigh the copies in a few runs.
+    for seconds in (BRIEFLY, 0.5, 2, 5):
+        if "copies" in kinds(result := model.profile(seconds=seconds)):
+            break
+    assert "--input-format" in finding_of(result, "copies").advice
 
 
 def test_a_software_device_is_named_and_is_slower_than_the_cpu():

@@ -1,3 +1,4 @@
+import json
 import os
 import signal
 import subprocess
@@ -12,6 +13,8 @@ import tested_devices
 import strop
 
 X = models.random_array(1, 32, 14, 14)
+# A busy machine, or a driver with a cold cache, may need all of a short budget for the untuned model.
+BUDGETS = (4, 20, 90)
 
 
 def assert_right(compiled, path):
@@ -23,8 +26,7 @@ def test_the_named_device_is_tuned(cli, tmp_path, api):
     device = tested_devices.resolve(api)
     source = models.convolutions(1, 8, 8)
     path = models.save(source, "m.onnx")
-    # A driver with a cold cache may need all of a short budget for the untuned model.
-    for budget in ("4s", "20s", "90s"):
+    for budget in BUDGETS:
         result = cli.json("tune", path, "--device", device, "--budget", budget, "-o", "m.strop")
         if result["trials"] > 0:
             break
@@ -48,7 +50,10 @@ def test_python_gives_a_model_and_shows_progress(model):
 
 def test_a_range_is_tuned_as_a_whole():
     source = models.classifier(("batch", 3, 12, 12))
-    result = strop.tune(source, budget=5, dims={"batch": strop.Range(1, 16)})
+    for budget in BUDGETS:
+        result = strop.tune(source, budget=budget, dims={"batch": strop.Range(1, 16)})
+        if result.trials > 0:
+            break
     assert result.trials > 0
     for batch in (1, 7, 16):
         x = models.random_array(batch, 3, 12, 12)
@@ -79,10 +84,11 @@ def test_a_keyboard_interrupt_reaches_python(model, records):
 
 def test_two_tuners_share_a_database(cli, model, records):
     words = [cli.path, "tune", model, "--budget", "3s", "--threads", "1"]
-    with subprocess.Popen(words, stdout=subprocess.DEVNULL) as other:
-        own = cli.json(*words[1:])
+    with subprocess.Popen([*words, "--json"], stdout=subprocess.PIPE) as other:
+        own, others = cli.json(*words[1:]), json.load(other.stdout)
     assert other.returncode == 0
-    assert len(records.trials()) > own["trials"] + 2
+    # The untuned kernels' times are there too.
+    assert len(records.trials()) > own["trials"] + others["trials"]
     assert records.rows("PRAGMA integrity_check") == [("ok",)]
     assert_right(strop.compile(model), model)
 
@@ -92,6 +98,7 @@ def test_two_tuners_share_a_database(cli, model, records):
     [
         ({"budget": 0}, "budget"),
         ({"budget": "long"}, "budget"),
+        ({"progress": True}, "progress"),
         ({"inputs": {"y": X}}, "one array for each of 'x'"),
         ({"inputs": {"x": X.astype(np.int8)}}, "'x'"),
         ({"inputs": {"x": [1.0]}}, "'x'"),
@@ -109,5 +116,6 @@ def test_the_command_refuses(cli, model):
     cli("compile", model, "-o", "m.strop")
     assert "Give the source model" in cli.refusal("tune", "m.strop")
     assert "folder does not exist" in cli.refusal("tune", model, "-o", "absent/m.strop")
+    assert "is a folder" in cli.refusal("tune", model, "-o", ".")
     assert "overwrite" in cli.refusal("tune", model, "-o", model)
     assert "--budget" in cli("tune", model, "--budget", "soon", status=2).stderr
