@@ -56,11 +56,11 @@ std::pair<std::vector<std::pair<std::string, Shown>>, Shown> bench(const std::ve
                                                                    std::optional<double> fps,
                                                                    int concurrency) {
   std::deque<TrialSubject> held(trials.begin(), trials.end());
-  ReleasedGil released;
+  InterruptibleWork work;
   std::vector<measure::Subject> subjects;
   for (TrialSubject& subject : held) subjects.push_back(subject.prepare());
   const std::vector<measure::BenchResult> results =
-      measure::bench(subjects, {seconds, kernels, [&] { released.check_signals(); }, fps, concurrency});
+      measure::bench(subjects, {seconds, kernels, [&] { work.check_signals(); }, fps, concurrency});
   std::vector<std::pair<std::string, Shown>> each;
   for (measure::BenchResult result : results) {
     std::string document = document_of(fields_of(result));
@@ -74,13 +74,13 @@ std::pair<std::vector<std::pair<std::string, Shown>>, Shown> bench(const std::ve
 measure::Profile profile(const Trial& trial, std::optional<double> seconds, bool cache, const Source* source,
                          const std::vector<Extents>& shapes) {
   TrialSubject held(trial);
-  ReleasedGil released;
+  InterruptibleWork work;
   const measure::Subject subject = held.prepare();
   const auto for_cpu = [&](const std::string& cpu) {
     return source != nullptr ? source->compile(shapes, cpu).first.artifact
                              : subject.opened->model->artifact();
   };
-  return measure::profile(subject, {seconds, cache, [&] { released.check_signals(); }, for_cpu});
+  return measure::profile(subject, {seconds, cache, [&] { work.check_signals(); }, for_cpu});
 }
 
 }  // namespace

@@ -54,7 +54,7 @@ class ReleasedGil {
   PyThreadState* state_ = PyEval_SaveThread();
 };
 
-/// The same, and Ctrl-C ends the work. It is not for loading, during which a driver may hold a lock.
+/// The same, and Ctrl-C ends the work.
 class InterruptibleWork : public ReleasedGil {
   Interruptible interruptible_{[this] { check_signals(); }};
 };

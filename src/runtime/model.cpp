@@ -4,6 +4,7 @@
 
 #include "artifact/validate.hpp"
 #include "base/executable_memory.hpp"
+#include "base/interruption.hpp"
 #include "runtime/clock.hpp"
 #include "runtime/devices.hpp"
 #include "runtime/drivers/cpu/driver.hpp"
@@ -61,6 +62,8 @@ Model::Model(artifact::Artifact artifact, const Device& device, int threads, std
                                            .device = device,
                                            .threads = cpu::choose_threads(threads),
                                            .card = card_number(device)})) {
+  // A driver may hold a lock while it builds kernels, and a poll may wait for the GIL.
+  Interruptible never([] {});
   on_behalf_of(state_->name, [&] { validate(state_->artifact); });
   if (device.site) {
     state_->remote = device.site->load(state_->artifact, device, threads, state_->name);

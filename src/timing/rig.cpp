@@ -1,10 +1,12 @@
 #include "timing/rig.hpp"
 
+#include <atomic>
 #include <chrono>
 #include <deque>
 #include <exception>
 #include <thread>
 
+#include "base/interruption.hpp"
 #include "base/process.hpp"
 #include "base/thread.hpp"
 #include "runtime/clock.hpp"
@@ -106,22 +108,28 @@ class LocalRig final : public Rig {
  private:
   // Not `parallel_for`, which has only as many threads as there are processors.
   static void on_streams(size_t count, const std::function<void(size_t)>& job) {
-    std::vector<std::exception_ptr> failures(count);
+    std::exception_ptr failure;
+    std::atomic<bool> has_failed = false;
     const auto guarded = [&](size_t stream) {
       try {
         job(stream);
       } catch (...) {
-        failures[stream] = std::current_exception();
+        if (!has_failed.exchange(true)) failure = std::current_exception();
       }
+    };
+    // Only the caller's thread hears of Ctrl-C, and the others may be in an endless loop.
+    const auto follow = [&](size_t stream) {
+      Interruptible work([&] {
+        if (has_failed) throw std::exception();
+      });
+      guarded(stream);
     };
     {
       std::vector<Thread> others;
-      for (size_t stream = 1; stream < count; ++stream) others.emplace_back([&, stream] { guarded(stream); });
+      for (size_t stream = 1; stream < count; ++stream) others.emplace_back([&, stream] { follow(stream); });
       guarded(0);
     }
-    for (const std::exception_ptr& failure : failures) {
-      if (failure) std::rethrow_exception(failure);
-    }
+    if (failure) std::rethrow_exception(failure);
   }
 
   std::shared_ptr<const runtime::Model> model_;

@@ -67,6 +67,15 @@ def test_benchmarking():
         strop.compile(models.classifier()).bench(seconds=1e6)
 
 
+@pytest.mark.parametrize(
+    ("method", "options"), [("bench", {}), ("bench", {"concurrency": 2}), ("profile", {}), ("verify", {})]
+)
+def test_measuring_an_endless_loop(method, options):
+    model = strop.compile(counting(4), threads=1)
+    with ctrl_c(0.3):
+        getattr(model, method)({"x": np.zeros(4, np.float32), "rounds": ENDLESS}, **options)
+
+
 def test_the_command_in_an_endless_loop(cli):
     onnx.save(counting(4), "m.onnx")
     np.savez("in.npz", x=np.zeros(4, np.float32), rounds=ENDLESS)

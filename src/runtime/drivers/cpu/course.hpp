@@ -45,8 +45,8 @@ class Course final : public Itinerary {
   const artifact::Program& program_;
   std::span<Step> steps_;
   std::vector<Rule> rules_;
-  bool is_straight_ =
-      true;  ///< whether the inputs decide every launch, so that a run need not read the rules
+  /// Whether the inputs decide every launch, so that a run need not read the rules.
+  bool is_straight_ = true;
   std::vector<int64_t> given_;  ///< by the last run's inputs
   bool has_counts_ = false;
   int64_t most_tasks_ = 0;

@@ -145,6 +145,7 @@ void Execution::run_observed(const Observer& observer) {
     step = course_.after(step);
     course_.check();
     observer({launch, seconds, arguments, course_.symbols()});
+    check_interruption();
   }
 }
 
