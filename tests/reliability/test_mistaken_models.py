@@ -80,6 +80,15 @@ MISTAKES = {
     "zero pooling stride": (of_text("y = MaxPool<kernel_shape=[2,2], strides=[0,1]>(x)"), "stride"),
     "zero step": (of_text("y = Slice(x, z, z, z, z)", constants="int64[1] z = {0}"), "step"),
     "wrong reshape": (of_text("y = Reshape(x, s)", constants="int64[2] s = {5, 5}"), "5"),
+    "contradicting reshapes": (
+        of_text(
+            "s = Shape(x) a = Reshape(c, s) b = Reshape(a, eight) y = ReduceSum(b)",
+            "float[n] x",
+            "float[4] c = {1, 2, 3, 4}, int64[1] eight = {8}",
+        ),
+        "no size of the inputs",
+        "--dim=n=1..16",
+    ),
     "deep nesting": (nested(5000), "nested more than 32 deep"),
     "recursion": (calling_itself(), "calls itself"),
 }
@@ -92,9 +101,9 @@ def capped():
 
 @pytest.mark.parametrize("name", MISTAKES)
 def test_a_mistaken_model(cli, name):
-    model, words = MISTAKES[name]
+    model, words, *options = MISTAKES[name]
     Path("m.onnx").write_bytes(model if isinstance(model, bytes) else model.SerializeToString())
-    assert words in cli.refusal("compile", "m.onnx", "-o", "out.strop", preexec_fn=capped)
+    assert words in cli.refusal("compile", "m.onnx", *options, "-o", "out.strop", preexec_fn=capped)
     assert [path.name for path in Path().iterdir()] == ["m.onnx"]
 
 

@@ -89,8 +89,11 @@ Tensor gather(const Tensor& input, const Extents& extents, const Coordinates& so
         positions[i] = inside ? positions[i] * input.extents[axis] + along[i] : outside;
       }
     }
-    ensure(fill || std::ranges::count(positions, outside) == 0,
-           "a reindex without a fill reads outside its input");
+    // Two reshapes of a constant, each of which some size of the input allows, may contradict each other.
+    if (!fill && std::ranges::count(positions, outside) > 0) {
+      refuse(Fault::model, "no size of the inputs lets a tensor of shape [{}] be rearranged as [{}]",
+             join(input.extents, ", "), join(extents, ", "));
+    }
     for (size_t i = 0; i < count; ++i) {
       const std::byte* from = positions[i] == outside
                                   ? filler.bytes.data()
