@@ -1,5 +1,8 @@
 """Engines in long-lived processes, each of which holds one model at a time."""
 
+import contextlib
+import os
+import sys
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -93,6 +96,11 @@ class Workers:
 
 def other_threads_seconds() -> float:
     """The processor time of this process so far, without the calling thread's."""
+    if sys.platform == "linux":
+        # A running thread's time is counted only at the scheduler's next tick, unless its own clock is read.
+        for thread in os.listdir("/proc/self/task"):
+            with contextlib.suppress(OSError):
+                time.clock_gettime(~int(thread) << 3 | 6)
     return time.process_time() - time.thread_time()
 
 
