@@ -4,7 +4,6 @@ import argparse
 import dataclasses
 import json
 import os
-import re
 import sys
 import tempfile
 import time
@@ -14,24 +13,13 @@ from pathlib import Path
 import strop
 
 from . import machine
+from .arguments import count, model_name
 from .engines import ENVIRONMENT
 from .models import EXPORTERS, OTHERS
 from .parts import PARTS, Parts
 from .processes import progress
 from .report import Report, markdown
 from .workers import Workers
-
-
-def count(text: str) -> int:
-    if int(text) < 1:
-        raise argparse.ArgumentTypeError(f"expected at least 1, found {text}")
-    return int(text)
-
-
-def model_name(text: str) -> str:
-    if not re.fullmatch(r"\w+(@[1-9]\d*(x[1-9]\d*)?)?", text):
-        raise argparse.ArgumentTypeError(f"expected NAME, NAME@SIZE or NAME@HEIGHTxWIDTH, found '{text}'")
-    return text
 
 
 def parse_arguments() -> argparse.Namespace:

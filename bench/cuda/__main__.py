@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 
 from bench import machine
-from bench.__main__ import count, model_name
+from bench.arguments import count, model_name
 from bench.engines import ENVIRONMENT
 from bench.processes import progress
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from bench import machine
-from bench.__main__ import count, model_name
+from bench.arguments import count, model_name
 from bench.cases import DETECTOR, SUITE, ZOO_DIMS, make_case
 from bench.engines import ENVIRONMENT, REFERENCE
 from bench.processes import in_new_process, progress, show_failure

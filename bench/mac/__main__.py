@@ -12,7 +12,7 @@ import onnx
 
 import strop
 from bench import machine
-from bench.__main__ import count
+from bench.arguments import count
 from bench.cases import Case, Feeds, random_input
 from bench.engines import ENVIRONMENT, REFERENCE
 from bench.gpu.__main__ import attempt

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from bench import cases, machine
-from bench.__main__ import count, model_name
+from bench.arguments import count, model_name
 from bench.engines import ENVIRONMENT
 
 from .ceilings import check_ceilings

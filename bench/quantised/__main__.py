@@ -12,7 +12,7 @@ from pathlib import Path
 
 import strop
 from bench import machine
-from bench.__main__ import count
+from bench.arguments import count
 from bench.cases import Case, make_case
 from bench.engines import ENGINES, ENVIRONMENT, REFERENCE
 from bench.processes import progress

@@ -1,0 +1,1 @@
+"""Measures what `strop tune` gains and costs."""

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from bench import cases, machine
-from bench.__main__ import count, model_name
+from bench.arguments import count, model_name
 from bench.engines import ENVIRONMENT
 
 from .checks import check_gains, check_link, check_recovery, check_search
