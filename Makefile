@@ -99,6 +99,7 @@ test-models: all bench-environment
 test-pytorch: configure bench-environment
 	cmake --build "$(BUILD)"
 	$(WITH_STROP) "$(BENCH_PYTHON)" -m pytest -ra tests/pytorch
+	$(WITH_STROP) "$(BENCH_PYTHON)" -m pytest -ra tests/docs/test_snippets.py -k pytorch
 
 test-gpu: build-tests bench-environment
 	@set -e; devices="$(DEVICES)"; \

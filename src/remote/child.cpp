@@ -21,7 +21,13 @@ namespace strop::remote {
 // Sockets, since a write to a pipe whose reader has gone would raise a signal in the application.
 Child::Child(const std::vector<std::string>& command) : parent_(getpid()) {
   const std::array<int, 2> stream = socket_pair();
-  const std::array<int, 2> errors = socket_pair();
+  std::array<int, 2> errors{};
+  try {
+    errors = socket_pair();
+  } catch (const std::system_error&) {
+    std::ranges::for_each(stream, close);
+    throw;
+  }
   const int failure = spawn(command, stream[1], errors[1], id_);
   close(stream[1]);
   close(errors[1]);

@@ -1,3 +1,4 @@
+import json
 import os
 import pickle
 import shutil
@@ -45,6 +46,23 @@ def test_a_foreign_board_is_asked_what_it_is_and_compiled_for(cli, foreign_board
     subprocess.run([*loopback.EMULATOR, CROSS_RUNNER, "m.strop", "1", "x", "y"], check=True)
     assert Path("y").read_bytes()[6 * 8 :] == np.load("there.npy").tobytes()
     assert cli.json("verify", model, "--device", device)["first"] is None
+
+
+def test_a_board_shows_each_launch_of_its_cuda_device(cli, board, model):
+    """Tuning checks its winners in the same way."""
+    board.set_up(profile=f"export LD_LIBRARY_PATH={tested_devices.WITH_CUDA.parent}")
+    words = [
+        tested_devices.WITH_CUDA,
+        cli.path,
+        "verify",
+        model,
+        "--device",
+        f"{board.address}/cuda",
+        "--json",
+    ]
+    report = json.loads(subprocess.check_output(words))
+    assert report["first"] is None
+    assert report["kernels"]
 
 
 def test_every_command_works_on_a_board(cli, board, model):
