@@ -5,6 +5,7 @@
 #include "base/parallel.hpp"
 #include "emit/cpu_code.hpp"
 #include "kernel/for_device.hpp"
+#include "kernel/properties.hpp"
 
 namespace strop::compile {
 

@@ -5,6 +5,7 @@
 
 #include "compile/gpu/planning.hpp"
 #include "kernel/for_device.hpp"
+#include "kernel/properties.hpp"
 
 namespace strop::compile {
 namespace {

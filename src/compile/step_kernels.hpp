@@ -13,7 +13,7 @@ namespace strop::compile {
 /// A step whose arguments have no storage yet.
 struct Part {
   Step step;
-  decltype(generate::Generated::arguments) arguments;
+  std::vector<generate::KernelArgument> arguments;
   std::shared_ptr<Part> on_host;
 };
 

@@ -24,7 +24,7 @@ kernel::Value requantised(kernel::Builder& b, const graph::Requantisation& map, 
     code = b.add(code, b.literal(code.type, static_cast<double>(map.known_zero)));
   } else {
     code = b.add(code, b.cast(evaluate_part(*map.zero), DType::i32));
-    if (map.allowed != graph::codes_of(dtype)) code = limited(b, code, map.allowed);
+    if (map.allowed != code_range(dtype)) code = limited(b, code, map.allowed);
   }
   if (map.may_be_nan)
     code =
@@ -38,7 +38,7 @@ kernel::Value requantised_and_centred(kernel::Builder& b, const graph::Requantis
 }
 
 kernel::Value narrowed(kernel::Builder& b, kernel::Value integers, DType dtype) {
-  return b.cast(limited(b, integers, dtype == DType::i16 ? Interval{-32768, 32767} : graph::codes_of(dtype)),
+  return b.cast(limited(b, integers, dtype == DType::i16 ? Interval{-32768, 32767} : code_range(dtype)),
                 dtype);
 }
 

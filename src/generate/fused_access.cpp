@@ -209,7 +209,7 @@ Value FusedAccess::shift_of(ValueId operand, const SmallIntegers& integers) {
   const graph::CentredOperand centred = centred_operand(fused_.graph, operand).value();
   Memo memo;
   const Value zero = b_.cast(load(centred.zero.value(), Coordinates(centred.at.size()), 1, memo), DType::i32);
-  const int64_t least = graph::codes_of(fused_.graph[centred.codes].type.dtype).min;
+  const int64_t least = code_range(fused_.graph[centred.codes].type.dtype).min;
   return b_.subtract(zero, b_.literal(word, static_cast<double>(least)));
 }
 

@@ -138,7 +138,7 @@ std::optional<SmallIntegers> integers_of(const FusedGraph& fused, const Group& g
     integers.fits_bytes = element_count(fused.graph[*centred->zero].type.shape) == 1;
     integers.zeros = constant_part(*centred->zero);
   } else {
-    integers.known_shift = centred->known_zero - graph::codes_of(fused.graph[centred->codes].type.dtype).min;
+    integers.known_shift = centred->known_zero - code_range(fused.graph[centred->codes].type.dtype).min;
     integers.known_zero = centred->known_zero;
   }
   if (operand.type.dtype == DType::i32 && (!centred->zero || integers.zeros))

@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "kernel/ir.hpp"
-#include "kernel/properties.hpp"
 
 // From a GPU kernel as its generator wrote it to one that sees only buffers, its group and its item.
 namespace strop::kernel {

@@ -38,7 +38,7 @@ Tensors make_inputs(Case& c, const std::function<int64_t(Interval)>& pick) {
     }
     std::vector<double> values = to_doubles(c.tensor(extents));
     if (c.feeds_every_code && graph::is_code(type.dtype)) {
-      inputs.push_back(c.codes(type.dtype, extents, graph::codes_of(type.dtype)));
+      inputs.push_back(c.codes(type.dtype, extents, code_range(type.dtype)));
       continue;
     }
     if (!is_float(type.dtype))

@@ -33,7 +33,7 @@ class Layers {
   DType any_code() { return c_.random.among({DType::u8, DType::i8}); }
 
   ValueId zero_point(DType dtype, const Extents& extents = {}) {
-    return c_.b.constant(c_.codes(dtype, extents, graph::codes_of(dtype)));
+    return c_.b.constant(c_.codes(dtype, extents, code_range(dtype)));
   }
 
   // Now and then, only the run knows the zero point.
@@ -52,7 +52,7 @@ class Layers {
     if (kind == WeightKind::fed) return centred(with_zero(c_.input(shape, any_code())));
     const bool is_offset = kind == WeightKind::offset || kind == WeightKind::offset_by_channel;
     const DType dtype = is_offset ? any_code() : DType::i8;
-    const Interval range = kind == WeightKind::small ? Interval{-64, 64} : graph::codes_of(dtype);
+    const Interval range = kind == WeightKind::small ? Interval{-64, 64} : code_range(dtype);
     Extents zeros(shape.size(), 1);
     if (kind == WeightKind::offset_by_channel) zeros[channel_axis] = shape[channel_axis].value();
     return centred({c_.b.constant(c_.codes(dtype, to_extents(shape), range)),

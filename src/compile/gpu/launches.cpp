@@ -18,6 +18,7 @@
 #include "compile/host_code.hpp"
 #include "kernel/for_device.hpp"
 #include "kernel/instructions.hpp"
+#include "kernel/properties.hpp"
 #include "kernel/walk.hpp"
 
 namespace strop::compile::gpu {

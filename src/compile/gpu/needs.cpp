@@ -3,11 +3,9 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "base/overloaded.hpp"
 #include "compile/gpu/planning.hpp"
-#include "kernel/for_device.hpp"
 #include "kernel/instructions.hpp"
-#include "kernel/walk.hpp"
+#include "kernel/properties.hpp"
 
 namespace strop::compile::gpu {
 namespace {
@@ -19,15 +17,6 @@ int64_t rounds_needed(const DeviceKernels& kernels, const GpuLimits& limits) {
   for (const auto& kernel : kernels) rounds = std::max(rounds, most_rounds(*kernel));
   rounds *= margin_of_rounds;
   return rounds <= INT32_MAX ? static_cast<int64_t>(rounds) : 0;
-}
-
-bool has_exchanges(const kernel::Kernel& kernel) {
-  bool found = false;
-  for_each_form(kernel.body, Overloaded{[&](const kernel::Issue& s) {
-                                          found = found || s.instruction == kernel::Instruction::exchange;
-                                        },
-                                        [](const auto& /*other*/) {}});
-  return found;
 }
 
 }  // namespace
@@ -51,7 +40,7 @@ GpuLimits needs_of(const artifact::GpuProgram& program, const DeviceKernels& ker
     needs.has_i64 = needs.has_i64 || (limits.has_i64 && uses_wide_integers(*kernel));
     needs.has_f64 = needs.has_f64 || uses_type(*kernel, DType::f64);
     needs.has_f16 = needs.has_matrices = needs.has_matrices || uses_matrices(*kernel);
-    if (has_exchanges(*kernel)) needs.exchange_width = limits.exchange_width;
+    if (issues(*kernel, kernel::Instruction::exchange)) needs.exchange_width = limits.exchange_width;
     // OpenCL's source brings its own, for a device that has none.
     if (gpu.api != Api::opencl && kernel::has_dot_products(*kernel)) needs.has_dot_products = true;
   }

@@ -19,6 +19,7 @@
 #include "emit/source/listing.hpp"
 #include "kernel/for_device.hpp"
 #include "kernel/instructions.hpp"
+#include "kernel/properties.hpp"
 #include "kernel/walk.hpp"
 
 namespace strop::emit {

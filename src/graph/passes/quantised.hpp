@@ -37,7 +37,6 @@ struct Requantisation {
 std::optional<Requantisation> requantisation_of(const Graph& graph, const Node& node);
 
 inline bool is_code(DType dtype) { return dtype == DType::i8 || dtype == DType::u8; }
-inline Interval codes_of(DType dtype) { return code_range(dtype); }
 
 /// The least and the greatest element of a tensor of i8, u8 or i32 that is not empty.
 Interval range_of(const Tensor& integers);
