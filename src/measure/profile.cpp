@@ -305,15 +305,18 @@ class Profiler {
     using enum Overhead::Kind;
     using runtime::Stages;
     const auto ms = [&](auto stage) { return 1e3 * mean_of(stages_, stage); };
-    const double inner = inner_copies_ms(ceilings);
-    const double unexplained = ms(&Stages::execute) - ms(&Stages::waits) - inner - profile_.kernel_ms();
-    take_off_overlap(-unexplained);
     const double latency = profile_.latency_ms.median;
-    profile_.overheads = {{upload, "upload", ms(&Stages::upload)},
+    // Each of the three stages ends with a reading of the clock, which a plain run does without.
+    const double reading = std::clamp((ms(all_stages) - latency) / 3, 0.0, 1e3 * ceilings.clock_seconds);
+    const auto plain_ms = [&](auto stage) { return std::max(ms(stage) - reading, ms(stage) / 2); };
+    const double inner = inner_copies_ms(ceilings);
+    const double unexplained = plain_ms(&Stages::execute) - ms(&Stages::waits) - inner - profile_.kernel_ms();
+    take_off_overlap(-unexplained);
+    profile_.overheads = {{upload, "upload", plain_ms(&Stages::upload)},
                           {gaps, "gaps between kernels", std::max(unexplained, 0.0)},
                           {copies, "copies between kernels", inner},
                           {waits, "waits for the host", ms(&Stages::waits)},
-                          {download, "download", ms(&Stages::download)},
+                          {download, "download", plain_ms(&Stages::download)},
                           {after, "submitting and awaiting", std::max(latency - ms(all_stages), 0.0)}};
     std::erase_if(profile_.overheads, [](const Overhead& row) {
       return (row.kind == copies || row.kind == waits) && row.ms == 0;

@@ -254,7 +254,7 @@ Table ceiling_table(const Ceilings& ceilings) {
         {rates.level, format("{} reading, {} reading and writing", show_amount(rates.reading, "B/s"),
                              show_amount(rates.updating, "B/s"))});
   }
-  table.rows.push_back({"an empty kernel", show_number(ceilings.launch_seconds * 1e6) + " µs"});
+  table.rows.push_back({"the smallest kernel", show_number(ceilings.launch_seconds * 1e6) + " µs"});
   return table;
 }
 
