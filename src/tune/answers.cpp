@@ -104,8 +104,13 @@ std::optional<Departure> find_departure(const Variant& variant, runtime::Context
       return;
     }
     departure = suspect;
-    departure->reason = format("its answer is wrong: {} differs from the untuned model's by {:.1e}",
-                               step.launch.name, distance);
+    const bool may_be_tie =
+        furthest > 0 && (!is_float(result.dtype) || result.extents != answer->second.extents);
+    departure->reason =
+        may_be_tie
+            ? format("it changes the outcome of {}, perhaps only by rounding at a tie", step.launch.name)
+            : format("its answer is wrong: {} differs from the untuned model's by {:.1e}", step.launch.name,
+                     distance);
   });
   return departure;
 }
