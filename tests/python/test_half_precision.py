@@ -84,7 +84,7 @@ def test_a_gpu_says_what_arithmetic_it_lacks():
 
 def test_verify_names_the_kernel_that_overflows():
     model = strop.compile(LAYERS, device=resolve("vulkan"), precision="f16")
-    report = model.verify({"x": 1e5 * random_array(1, 8, 9, 9)})
+    report = model.verify({"x": 6e4 * np.sign(random_array(1, 8, 9, 9))})
     assert not report.ok
     assert "convolution_1" in report.message
     assert "overflows in f16" in report.message
