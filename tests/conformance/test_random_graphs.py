@@ -5,6 +5,7 @@
 
 import itertools
 import os
+import re
 import zlib
 
 import numpy as np
@@ -46,13 +47,26 @@ def variant(graph, seed, side):
     return graph.variant(lambda leaf: zlib.crc32(f"{seed}{leaf.name}".encode()) // 2 % 2 == side)
 
 
-def check(device, graph, model, ranges, worlds):
+def answers_of(device, model, ranges, worlds):
+    """Compiled and interpreted. A size that depends on data has a default limit, raised here as advised."""
     compiled = build(device, model, ranges)
+    try:
+        return [(compiled.run(feeds), interpret(model, feeds, dims=ranges)) for feeds in worlds]
+    except strop.InputError as error:
+        advice = re.search(r"is (\d+), but the model was compiled for .* --dim '(.*)=(\d+)\.\.N'", str(error))
+        if advice is None:
+            raise
+    needed, name, least = advice.groups()
+    assert name not in ranges or ranges[name].max < int(needed)
+    return answers_of(device, model, ranges | {name: strop.Range(int(least), int(needed))}, worlds)
+
+
+def check(device, graph, model, ranges, worlds):
+    answers = answers_of(device, model, ranges, worlds)
     floats = [array for value in graph.results if value.dtype.kind == "f" for array in value.arrays]
     rounding = 1e-4 * max([1, *(float(np.abs(array).max(initial=0)) for array in floats)])
     text = onnx.printer.to_text(model.graph)
-    for world, feeds in enumerate(worlds):
-        found, reference = compiled.run(feeds), interpret(model, feeds)
+    for world, (feeds, (found, reference)) in enumerate(zip(worlds, answers, strict=True)):
         for i, output in enumerate(graph.outputs()):
             tolerance = 0 if output.exact else rounding
             where = f"'{output.name}' in world {world} of\n{text}"
