@@ -19,6 +19,7 @@ DEVICES =
 # For fuzz: the time that each target gets.
 FUZZ_SECONDS = 900
 FUZZ_TARGETS = onnx tflite compiled arrays frames options
+SANITIZERS = address thread
 # For the demo. They reach it through the environment, so that a path may hold spaces and quotes.
 MODEL =
 IMAGE =
@@ -47,9 +48,9 @@ GPU_TESTS = tests/conformance tests/compile/test_gpu_plans.py tests/python/test_
 	$(patsubst %,tests/import/test_%.py,control_flow data_sizes dynamic_shapes)
 
 .PHONY: all configure demo wheel runtime-aarch64 build-tests test test-models test-pytorch test-gpu test-install \
-	test-long fuzz lint-tools lint format \
-	bench-environment bench bench-quantised bench-measuring bench-tuning bench-arm bench-gpu bench-cuda check-cuda sanitize-cuda \
-	check-mac check-macos clean
+	test-long fuzz sanitize lint-tools lint format \
+	bench-environment bench bench-quantised bench-measuring bench-tuning bench-interruption bench-arm bench-gpu \
+	bench-cuda check-cuda sanitize-cuda check-mac check-macos clean
 .NOTPARALLEL:
 
 all: configure
@@ -114,12 +115,17 @@ test-gpu: build-tests bench-environment
 	done; exit $${status:-0}
 
 test-long: build-tests
-	STROP_TEST_LONG=1 $(PYTEST) -s tests/reliability/test_long_runs.py
+	STROP_TEST_LONG=1 scripts/pytest-on-small-disk env $(PYTEST) -s tests/reliability/test_long_runs.py
 
 fuzz:
 	@scripts/install-packages build fuzz
 	@scripts/install-requirements "$(VENV)" test
 	scripts/fuzz "$(BUILD)/fuzz" "$(VENV)/bin/python" $(FUZZ_SECONDS) $(FUZZ_TARGETS)
+
+sanitize:
+	@scripts/install-packages build test
+	@scripts/install-requirements "$(VENV)" build test
+	$(WITH_NVRTC) scripts/sanitize "$(call absolute,$(BUILD))/sanitize" "$(call absolute,$(VENV))/bin/python" $(SANITIZERS)
 
 test-install:
 	@scripts/install-packages build test
@@ -161,6 +167,9 @@ endif
 
 bench-tuning: all bench-environment
 	$(WITH_STROP) "$(BENCH_PYTHON)" -m bench.tuning --models-dir "$(BUILD)/models" $(BENCH_ARGS)
+
+bench-interruption: all bench-environment
+	$(WITH_STROP) "$(BENCH_PYTHON)" -m bench.interruption --models-dir "$(BUILD)/models" $(BENCH_ARGS)
 
 bench-arm: all bench-environment
 	$(WITH_STROP) "$(BENCH_PYTHON)" -m bench.arm --build-dir "$(BUILD)" $(BENCH_ARGS)

@@ -4,8 +4,10 @@ import contextlib
 import gc
 import os
 import resource
+import shutil
 import sqlite3
 import subprocess
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -19,6 +21,7 @@ import strop
 pytestmark = pytest.mark.linux
 HUNDREDTHS = 100 if os.environ.get("STROP_TEST_LONG") else 1
 MOMENTS = max(HUNDREDTHS, 3)
+SMALL_DISK = os.environ.get("STROP_TEST_SMALL_DISK")  # see scripts/pytest-on-small-disk
 
 
 def held():
@@ -83,6 +86,17 @@ def kill_after(seconds, *words):
         running.kill()
 
 
+@contextlib.contextmanager
+def only_room_for(size):
+    """Gives options for starting a process. Without a disk to fill, a limit on file size stands for one."""
+    if not SMALL_DISK:
+        yield {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))}
+        return
+    with tempfile.TemporaryFile(dir=SMALL_DISK) as ballast:
+        os.posix_fallocate(ballast.fileno(), 0, shutil.disk_usage(SMALL_DISK).free - size)
+        yield {}
+
+
 def seconds_of(cli, *words):
     start = time.monotonic()
     cli(*words)
@@ -114,10 +128,8 @@ def test_a_killed_or_starved_compilation_leaves_only_whole_files(cli, cache_fold
         kill_after(whole_time * (0.3 + 0.8 * share), cli.path, *words)
         check(earlier, later)
         reset()
-        room = int(len(later) * share)
-        cli.refusal(
-            *words, preexec_fn=lambda room=room: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
-        )
+        with only_room_for(int(len(later) * share)) as options:
+            cli.refusal(*words, **options)
         check(earlier)
 
 
@@ -139,16 +151,18 @@ def test_a_killed_or_starved_tuner_keeps_the_earlier_trials(cli, cache_folder):
     whole_time = seconds_of(cli, *tuning(0))
     assert_none_is_lost()
     assert earlier
+    statuses = []
     for moment in range(1, MOMENTS + 1):
         kill_after(whole_time * moment / MOMENTS, cli.path, *tuning(moment))
         assert_none_is_lost()
-        room = path.stat().st_size * moment // MOMENTS
-        starved = subprocess.run(
-            [cli.path, *tuning(moment)],
-            capture_output=True,
-            preexec_fn=lambda room=room: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)),
-        )
+        words = tuning(moment)
+        # A transaction needs a few pages, and a limit on file size counts those that are there.
+        room = (40_000 if SMALL_DISK else path.stat().st_size) * moment // MOMENTS
+        with only_room_for(room) as options:
+            starved = subprocess.run([cli.path, *words], capture_output=True, **options)
+        statuses.append(starved.returncode)
         assert starved.returncode in (0, 1), starved.stderr
         assert_none_is_lost()
+    assert 1 in statuses
     cli(*tuning(0))
     assert not list(cache_folder.glob("*.damaged*"))

@@ -31,7 +31,8 @@ find_program(STROP_CROSS_COMPILER ${other}-linux-gnu-g++)
 
 # An empty string stands for what is missing.
 set(qemu_x86_64 "")
-if(STROP_QEMU_X86_64)
+# qemu would fill the memory with its tables of a sanitizer's terabytes of address space.
+if(STROP_QEMU_X86_64 AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
   set(qemu_x86_64 ${STROP_QEMU_X86_64})
 endif()
 set(cross_runner "")

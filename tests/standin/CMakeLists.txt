@@ -1,5 +1,10 @@
 # Stand-ins for libcuda.so.1 and NVRTC, which run CUDA on the host. They lie in this folder of the build, where
 # nothing finds them unless it is told to, and they are never installed.
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=address")
+  # Items run as fibers, whose stacks are reused without being unwound.
+  add_compile_options(--param=asan-stack=0)
+endif()
+
 function(strop_standin_part name kind)
   set(sources "")
   foreach(folder IN LISTS ARGN)

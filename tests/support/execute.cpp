@@ -88,7 +88,7 @@ std::vector<graph::Tensor> execute(const artifact::Artifact& artifact,
 std::optional<std::string> why_no_emulated_cpu() {
   if (is_foreign(Isa::x86_64)) return why_not_executable(Isa::x86_64);
   if (!std::string_view(STROP_QEMU_X86_64).empty()) return std::nullopt;
-  return "emulating an older processor needs qemu-user, which the build did not find";
+  return "emulating an older processor needs qemu-user, and a build without sanitizers";
 }
 
 std::vector<graph::Tensor> execute_on_cpu(const std::string& qemu_cpu, const artifact::Artifact& artifact,
