@@ -17,7 +17,8 @@ else()
   set(strop_system_compile_options -ffunction-sections -fno-semantic-interposition)
   set(strop_library_link_options LINKER:--gc-sections LINKER:--no-undefined LINKER:-Bsymbolic-functions)
   set(strop_lasting_link_options LINKER:-z,nodelete)
-  set(strop_hiding_link_options LINKER:--exclude-libs,ALL LINKER:--as-needed)
+  set(strop_hiding_link_options LINKER:--exclude-libs,ALL LINKER:--as-needed
+                                LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/hidden.map)
   set(strop_agent_link_options LINKER:--gc-sections -s
                                "$<$<CXX_COMPILER_ID:GNU>:-static-libstdc++;-static-libgcc>")
 endif()

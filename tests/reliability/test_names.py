@@ -3,6 +3,7 @@
 import ctypes
 import inspect
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -25,6 +26,14 @@ def test_the_c_functions_are_declared_and_exported(cli):
         assert declaration in declared
         if function := re.search(r"(\w+)\(", declaration):
             assert hasattr(library, function[1])
+
+
+@pytest.mark.linux
+def test_no_other_llvm_in_the_process_can_stand_in_for_a_part_of_ours(cli):
+    library = cli.path.parents[1] / "lib/libstrop_compiler.so"
+    names = subprocess.check_output(["nm", "--dynamic", "--demangle", library], text=True).splitlines()
+    assert any("strop::compile::compile" in name for name in names)
+    assert not [name for name in names if re.search("llvm::|glslang::", name)]
 
 
 @pytest.mark.parametrize("line", pinned("python.txt"), ids=lambda line: line.split()[0])
