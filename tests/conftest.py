@@ -3,6 +3,7 @@ import os
 import platform
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -25,7 +26,8 @@ def pytest_runtest_setup(item):
 @pytest.fixture(autouse=True)
 def cache_folder(tmp_path_factory, monkeypatch):
     """Each test starts with an empty compile cache of its own."""
-    folder = tmp_path_factory.mktemp("cache")
+    # Not `mktemp`, which lists all the folders that it has made.
+    folder = Path(tempfile.mkdtemp(prefix="cache", dir=tmp_path_factory.getbasetemp()))
     monkeypatch.setenv("STROP_CACHE_DIR", str(folder))
     return folder
 

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import re
 import shutil
 from html.parser import HTMLParser
@@ -33,7 +34,10 @@ def browser():
     with sync_playwright() as playwright:
         # It can reach no host.
         arguments = ["--host-resolver-rules=MAP * ~NOTFOUND", "--no-proxy-server"]
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=arguments)
+        unsanitized = os.environ | {"LD_PRELOAD": ""}
+        yield playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=arguments, env=unsanitized
+        )
 
 
 @pytest.fixture

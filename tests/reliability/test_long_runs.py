@@ -52,6 +52,7 @@ def ranged(tmp_path):
     return tmp_path / "m.strop"
 
 
+@pytest.mark.unsanitized
 def test_runs_of_changing_shapes_from_eight_threads(ranged):
     inputs = [models.random_array(batch, 3, side, 12) for batch in range(1, 5) for side in range(4, 13)]
     lone = strop.load(ranged, threads=1)
@@ -70,6 +71,7 @@ def test_runs_of_changing_shapes_from_eight_threads(ranged):
         assert_flat(work, 1000 * HUNDREDTHS)
 
 
+@pytest.mark.unsanitized
 def test_loads_and_unloads(ranged):
     x = models.random_array(2, 3, 9, 12)
     expected = strop.load(ranged)(x)

@@ -1,5 +1,6 @@
 """Each is refused by `strop compile` with a message and no file, in little memory."""
 
+import os
 import resource
 from pathlib import Path
 
@@ -95,6 +96,8 @@ MISTAKES = {
 
 
 def capped():
+    if "libasan" in os.environ.get("LD_PRELOAD", ""):
+        return  # it reserves terabytes
     resource.setrlimit(resource.RLIMIT_AS, (8 * 10**9, 8 * 10**9))
     resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
 
