@@ -13,6 +13,12 @@ def test_a_count_of_boxes_beyond_the_greatest_i64_means_all():
     assert strop.compile(model, cache=False)(boxes, scores).tolist() == [[0, 0, 1], [0, 0, 0]]
 
 
+def test_same_padding_is_never_negative():
+    model = parse_model("""g (float[1,1,6] x) => (float y) {
+        y = AveragePool<auto_pad = "SAME_UPPER", kernel_shape = [1], strides = [3]>(x) }""")
+    assert strop.compile(model, cache=False)(np.float32([[[0, 1, 2, 3, 4, 5]]])).tolist() == [[[0, 3]]]
+
+
 def test_a_scan_over_an_empty_constant_keeps_its_state():
     model = parse_model("""g (float[2] first) => (float y) <float[0] rows = {}> {
         y = Scan<num_scan_inputs = 1, body = b (float[2] sum, float row) => (float[2] next) {
