@@ -54,8 +54,8 @@ class ProbeBuilder {
   }
 
   // The caller adds the barrier.
-  Buffer shared_noise(int64_t words, bool is_of_halves, int64_t alignment = 16) {
-    const Buffer shared = b.shared(DType::u32, words, alignment);
+  Buffer shared_noise(int64_t words, bool is_of_halves) {
+    const Buffer shared = b.shared(DType::u32, words, 16);
     b.loop(words / items_, [&](const Index& turn) {
       b.store(shared, turn * items_ + item, noise(turn * items_ + item, is_of_halves));
     });
@@ -152,8 +152,8 @@ Probe outer_products(const Gpu& gpu) {
   return std::move(p).finish(groups * items * 2 * steps * side * gpu_lanes);
 }
 
-// Two warpgroups, each with 64 × 256 sums, and a ring of stages. Feeding them takes about a seventh of the
-// card's power, so the operands stream from the second cache: as much as where two groups share their left.
+// Two warpgroups, each with 64 × 256 sums, and a ring of stages. Unfed, they run a sixth faster than when
+// the operands stream from the second cache, as here: as much of them as where two groups share their left.
 Probe warpgroup_products(const Gpu& gpu, kernel::Factor factor) {
   constexpr int items = 2 * kernel::warpgroup_size;
   constexpr int64_t rows = 128;
