@@ -61,6 +61,16 @@ void Builder::require(const Index& slack, const Failure& failure, const std::vec
   if (always_at_most(slack, -1)) {
     std::string sentence = failure.pieces.at(0);
     for (size_t i = 0; i < numbers.size(); ++i) sentence += name_of(numbers[i]) + failure.pieces.at(i + 1);
+    for (const Index& number : numbers) {
+      for (const Index& leaf : leaves(number)) {
+        if (!depends_on_data(leaf)) continue;
+        refuse(
+            Fault::model,
+            "{0}. The size '{1}' depends on data, and is taken to lie in {2}..{3}. For a wider range: --dim "
+            "'{1}={2}..N'",
+            sentence, name_of(leaf), leaf.bounds().min, leaf.bounds().max);
+      }
+    }
     refuse(Fault::model, "{}", sentence);
   }
   required_.insert(slack);

@@ -19,6 +19,7 @@ import strop
 from strop._compile import interpret
 
 SEEDS = 120 * int(os.environ.get("STROP_TEST_SEEDS", "1"))
+PAST_A_LIMIT = (8201, 17546)  # these need a wider range even to compile
 PRODUCTS = {"Conv", "ConvTranspose", "Gemm", "MatMul"}
 
 
@@ -49,16 +50,17 @@ def variant(graph, seed, side):
 
 def answers_of(device, model, ranges, worlds):
     """Compiled and interpreted. A size that depends on data has a default limit, raised here as advised."""
-    compiled = build(device, model, ranges)
     try:
+        compiled = build(device, model, ranges)
         return [(compiled.run(feeds), interpret(model, feeds, dims=ranges)) for feeds in worlds]
-    except strop.InputError as error:
-        advice = re.search(r"is (\d+), but the model was compiled for .* --dim '(.*)=(\d+)\.\.N'", str(error))
+    except (strop.InputError, strop.ModelError) as error:
+        advice = re.search(r"(.*?)\. [A-Z].* --dim '(.*)=(\d+)\.\.N'", str(error))
         if advice is None:
             raise
-    needed, name, least = advice.groups()
-    assert name not in ranges or ranges[name].max < int(needed)
-    return answers_of(device, model, ranges | {name: strop.Range(int(least), int(needed))}, worlds)
+    fault, name, least = advice.groups()
+    needed = max(map(int, re.findall(r"(?<= )\d+\b(?!\.\.)", fault)))
+    assert name not in ranges or ranges[name].max < needed
+    return answers_of(device, model, ranges | {name: strop.Range(int(least), needed)}, worlds)
 
 
 def check(device, graph, model, ranges, worlds):
@@ -86,7 +88,12 @@ def check(device, graph, model, ranges, worlds):
 @pytest.mark.parametrize(
     ("device", "seed"),
     cases_by_device(
-        range(SEEDS), cpu=range(SEEDS), vulkan=range(8), opengl=range(8, 12), opencl=[12], cuda=range(13, 19)
+        range(SEEDS),
+        cpu=sorted({*range(SEEDS), *PAST_A_LIMIT}),
+        vulkan=range(8),
+        opengl=range(8, 12),
+        opencl=[12],
+        cuda=range(13, 19),
     ),
 )
 def test_a_random_graph_with_each_operand_both_fed_and_constant(device, seed):
