@@ -15,7 +15,9 @@ inline nanobind::list describe_devices(const std::vector<runtime::Device>& devic
   for (const runtime::Device& device : devices) {
     nanobind::list features;
     for (const std::string& feature : device.features) features.append(feature);
-    described.append(nanobind::make_tuple(device.id, device.name, device.driver, device.memory_bytes,
+    const nanobind::object memory =
+        device.memory_bytes > 0 ? nanobind::cast(device.memory_bytes) : nanobind::none();
+    described.append(nanobind::make_tuple(device.id, device.name, device.driver, memory,
                                           nanobind::tuple(features), device.target.name,
                                           device.default_threads, device.is_software));
   }

@@ -10,7 +10,8 @@ class Device:
     """What `device=` takes."""
     name: str
     driver: str
-    memory_bytes: int
+    memory_bytes: int | None
+    """None where the driver does not tell."""
     features: tuple[str, ...]
     target: str
     default_threads: int

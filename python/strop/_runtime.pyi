@@ -3,7 +3,7 @@ from typing import Any, TypeAlias
 from strop._shapes import PortFields
 
 version: str
-DeviceFields: TypeAlias = tuple[str, str, str, int, tuple[str, ...], str, int, bool]
+DeviceFields: TypeAlias = tuple[str, str, str, int | None, tuple[str, ...], str, int, bool]
 
 class Runner:
     @property

@@ -34,7 +34,7 @@ Report devices_command(const Arguments& arguments) {
                          {"name", device.name},
                          {"driver", device.driver},
                          {"software", device.is_software},
-                         {"memory_bytes", device.memory_bytes},
+                         {"memory_bytes", device.memory_bytes > 0 ? Json(device.memory_bytes) : Json()},
                          {"default_threads", device.default_threads},
                          {"target", device.target.name},
                          {"features", Json::array(device.features)}});

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 import small_models as models
 
+import strop
+
 BRIEFLY = ["--seconds", "0.01"]
 
 # These name Mesa's and PoCL's devices.
@@ -67,6 +69,11 @@ def test_a_name_that_fits_several_devices_is_refused(cli, monkeypatch):
     message = cli.refusal("bench", "m.onnx", "--device", "opencl:portable")
     assert "several devices" in message
     assert message.count("opencl:") == 3
+
+
+def test_memory_that_a_driver_does_not_tell_is_not_zero(cli):
+    assert 0 not in [each["memory_bytes"] for each in cli.json("devices")["devices"]]
+    assert 0 not in [each.memory_bytes for each in strop.devices()]
 
 
 def test_one_file_serves_several_targets(cli, run):
