@@ -1,7 +1,11 @@
 // Reductions, and pooling whose windows are large enough to share among items. Where few results have long
 // rows, a first launch reduces parts of them and a second joins those.
+#include <algorithm>
+#include <bit>
+#include <optional>
 #include <vector>
 
+#include "base/arithmetic.hpp"
 #include "generate/gpu/generators.hpp"
 #include "generate/gpu/rows.hpp"
 #include "generate/window.hpp"
@@ -63,21 +67,49 @@ void reduce_rows(Builder& b, const Problem& problem, const Callbacks& io, const 
   });
 }
 
+// A small mean over an image, on CUDA, waits mostly for its instructions and its scattered loads. One lane
+// makes the shortest code, and a warp's loads one stretch of memory. Measured, that saves a fifth or more.
+std::optional<Rows> in_single_lanes(const Problem& problem) {
+  constexpr int64_t most_steps = 64;
+  const Gpu& gpu = problem.gpu();
+  const auto* reduce = problem.as<graph::Reduce>();
+  if (reduce == nullptr || gpu.api != Api::cuda || problem.type.shape.empty()) return std::nullopt;
+  Rows rows = rows_of(problem.operands[0], reduce->axes, 1);
+  rows.element_bytes = bytes_moved(gpu, problem.operands[0]);
+  if (rows.lanes_lie_along || planned(rows.steps) > most_steps ||
+      planned(rows.count) > int64_t{gpu.subgroup} * gpu.units)
+    return std::nullopt;
+  return rows;
+}
+
 }  // namespace
 
 std::vector<Candidate> row_reduction(const Problem& problem) {
   const RowWork work{.instructions = problem.as<graph::Reduce>() != nullptr ? 1.0 : 5.0};
   std::vector<Candidate> offers;
+  const auto offer = [&](const Rows& rows, const RowDivision& division, std::string_view remark) {
+    offers.push_back(
+        {.generator = "row_reduction",
+         .configuration = format("{}{}", to_string(rows, division), remark),
+         .cycles = division.cycles,
+         .build = [rows, division](Builder& b, const Problem& p,
+                                   const Callbacks& io) { reduce_rows(b, p, io, rows, division); },
+         .launches = division.parts > 1 ? 2 : 1});
+  };
   for (const Rows& rows : reduced_rows(problem)) {
-    for (const RowDivision& division : row_divisions(problem.gpu(), rows, work, true)) {
-      offers.push_back(
-          {.generator = "row_reduction",
-           .configuration = to_string(rows, division),
-           .cycles = division.cycles,
-           .build = [rows, division](Builder& b, const Problem& p,
-                                     const Callbacks& io) { reduce_rows(b, p, io, rows, division); },
-           .launches = division.parts > 1 ? 2 : 1});
-    }
+    for (const RowDivision& division : row_divisions(problem.gpu(), rows, work, true))
+      offer(rows, division, "");
+  }
+  if (const std::optional<Rows> rows = in_single_lanes(problem)) {
+    constexpr int64_t most_loads = 8;
+    const int64_t steps = planned(rows->steps);
+    const auto members =
+        static_cast<int>(std::bit_ceil(static_cast<uint64_t>(ceil_divide(steps, most_loads))));
+    const int warp = problem.gpu().subgroup;
+    const int64_t loads = ceil_divide(steps, int64_t{members});
+    RowDivision division{{members, warp, false, warp}, static_cast<int>(loads), loads * members};
+    division.cycles = 0.8 * std::ranges::min(offers, {}, &Candidate::cycles).cycles;
+    offer(*rows, division, ", one lane");
   }
   return offers;
 }
