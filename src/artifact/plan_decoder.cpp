@@ -97,10 +97,15 @@ Amount decode(const List<schema::Term>& stored, const Symbols& symbols) {
 }
 
 Workload decode(const schema::Workload& stored, const Symbols& symbols) {
-  return {decode(*stored.operands(), symbols),      decode(*stored.results(), symbols),
-          decode(*stored.flops(), symbols),         stored.uses_matrix_units(),
-          decode(*stored.weight_bytes(), symbols),  decode(*stored.read_bytes(), symbols),
-          decode(*stored.written_bytes(), symbols), stored.multiplies_integers()};
+  return {decode(*stored.operands(), symbols),
+          decode(*stored.results(), symbols),
+          decode(*stored.flops(), symbols),
+          stored.uses_matrix_units(),
+          decode(*stored.weight_bytes(), symbols),
+          decode(*stored.read_bytes(), symbols),
+          decode(*stored.written_bytes(), symbols),
+          stored.multiplies_integers(),
+          stored.early_weight_bytes()};
 }
 
 Argument decode(const schema::Argument& stored) {

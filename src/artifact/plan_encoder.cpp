@@ -136,7 +136,8 @@ class Encoder {
     const auto read = each(item.read_bytes.terms(), &Encoder::term);
     const auto written = each(item.written_bytes.terms(), &Encoder::term);
     return schema::CreateWorkloadDirect(builder_, &operands, &results, &flops, item.uses_matrix_units,
-                                        &weights, &read, &written, item.multiplies_integers);
+                                        &weights, &read, &written, item.multiplies_integers,
+                                        item.early_weight_bytes);
   }
 
   Offset<schema::Launch> launch(const Launch& item) {

@@ -44,6 +44,7 @@ struct Workload {
   Amount read_bytes;  ///< other than weights
   Amount written_bytes;
   bool multiplies_integers = false;  ///< by the device's dot products
+  int64_t early_weight_bytes = 0;    ///< of its weights, which earlier launches fetch into the cache
 
   /// For a launch that does both. It keeps its own shapes.
   Workload& operator+=(const Workload& other);

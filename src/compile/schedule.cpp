@@ -11,6 +11,7 @@
 
 #include "base/arithmetic.hpp"
 #include "base/parallel.hpp"
+#include "compile/early_weights.hpp"
 #include "compile/gpu/planning.hpp"
 #include "compile/stages.hpp"
 #include "compile/step_kernels.hpp"
@@ -36,6 +37,16 @@ void collect_bound_symbols(const FusedGraph& fused, std::vector<Index>& symbols)
   for (const auto& [value, bodies] : fused.bodies) {
     for (const FusedGraph& body : bodies) collect_bound_symbols(body, symbols);
   }
+}
+
+LayerLoad load_of(const generate::Candidate& candidate, const std::vector<Part>& parts) {
+  LayerLoad load{.cycles = candidate.cycles, .can_fetch = candidate.fetches_later_weights};
+  for (const Part& part : parts) {
+    for (const generate::KernelArgument& argument : part.arguments)
+      if (const auto* packed = std::get_if<generate::PackedConstants>(&argument))
+        load.weights += packed->elements;
+  }
+  return load;
 }
 
 class Scheduler {
@@ -68,6 +79,21 @@ class Scheduler {
     for_groups(groups, [&](size_t position) {
       parts[position] = kernels_.build(groups[position], offers[position], chosen[position]);
     });
+    std::vector<LayerLoad> loads(groups.size());
+    for (size_t position = 0; position < groups.size(); ++position) {
+      if (groups[position].group != nullptr)
+        loads[position] = load_of(offers[position][chosen[position]], parts[position]);
+    }
+    const std::vector<EarlyWeights> early = plan_early_weights(target_, loads);
+    for_groups(groups, [&](size_t position) {
+      const auto [to_fetch, fetched] = early[position];
+      if (to_fetch.elements > 0)
+        parts[position] =
+            kernels_.build_launches(groups[position], offers[position][chosen[position]], to_fetch);
+      if (auto& workload = parts[position].front().step.launch.workload)
+        workload->early_weight_bytes = 4 * fetched;
+    });
+
     std::vector<uint32_t> first_step;
     for (size_t position = 0; position < groups.size(); ++position) {
       first_step.push_back(static_cast<uint32_t>(result_.steps.size()));

@@ -99,11 +99,12 @@ std::vector<Part> StepKernels::build(const Step& step, const std::vector<generat
   return parts;
 }
 
-std::vector<Part> StepKernels::build_launches(const Step& whole, const generate::Candidate& candidate) {
+std::vector<Part> StepKernels::build_launches(const Step& whole, const generate::Candidate& candidate,
+                                              generate::LaterWeights later) {
   std::vector<Part> parts;
   for (int part = 0; part < candidate.launches; ++part) {
     generate::Generated generated =
-        generate::build_kernel(*whole.region, *whole.group, target_, candidate, symbols_, part);
+        generate::build_kernel(*whole.region, *whole.group, target_, candidate, symbols_, part, later);
     Step step = whole;
     step.part = part;
     step.parts = candidate.launches;

@@ -29,12 +29,14 @@ class StepKernels {
   /// The launches of one of them.
   std::vector<Part> build(const Step& step, const std::vector<generate::Candidate>& candidates,
                           size_t chosen);
+  /// The same, where the target is known to run the candidate.
+  std::vector<Part> build_launches(const Step& whole, const generate::Candidate& candidate,
+                                   generate::LaterWeights later = {});
   /// Networks repeat their layers, and kernels that print alike are kept, and compiled, once.
   void set_kernel(Step& step, kernel::Kernel kernel);
 
  private:
   Part build_for_host(const Step& step, std::string_view reason);
-  std::vector<Part> build_launches(const Step& whole, const generate::Candidate& candidate);
 
   const Target& target_;
   const Decisions& choices_;

@@ -118,6 +118,12 @@ struct DenseMemory {
   bool is_operand = false;  ///< the first operand is loaded from it. Otherwise the store callback touches it
 };
 
+/// Floats of a later layer's weights, for a kernel to fetch beside its own work.
+struct LaterWeights {
+  int64_t distance = 0;  ///< from the end of this kernel's packed weights
+  int64_t elements = 0;
+};
+
 struct Callbacks {
   std::vector<Source> operands;
   Sink result;
@@ -136,6 +142,7 @@ struct Callbacks {
   /// For prefetching: what lies densely in `order`, and is met element for element with the first operand or
   /// with the result.
   std::function<std::vector<DenseMemory>(const graph::AxisOrder& order)> dense_memory;
+  LaterWeights later_weights;
 
   /// Reads back what this task has stored. Only a scatter may, since it has no epilogue.
   std::function<Value(const Coordinates& at, int lanes)> reread;

@@ -121,11 +121,13 @@ std::vector<Candidate> candidates(const graph::FusedGraph& fused, const graph::G
 }
 
 Generated build_kernel(const graph::FusedGraph& fused, const graph::Group& group, const Target& target,
-                       const Candidate& candidate, const std::vector<Index>& symbols, int launch) {
+                       const Candidate& candidate, const std::vector<Index>& symbols, int launch,
+                       LaterWeights later) {
   Builder b(symbols, repertoire_of(target));
   FusedAccess access(b, fused, group, target);
   Callbacks io = access.callbacks();
   io.launch = launch;
+  io.later_weights = later;
   // A GPU passes over a plain load without waiting for it, except as NVIDIA's OpenGL compiles it.
   const bool can_skip = target.gpu && target.gpu->api != Api::opengl && target.gpu->api != Api::opengl_es;
   const bool is_cuda = target.gpu && target.gpu->api == Api::cuda;

@@ -46,6 +46,7 @@ struct Candidate {
   int launches = 1;          ///< `build` is called for each
   /// The anchor's arithmetic in each launch, where that is not what its definition asks for.
   std::vector<Amount> flops;
+  bool fetches_later_weights = false;  ///< it heeds `Callbacks::later_weights`
 };
 
 /// Every way to compute a group, fastest first by the estimate. There is always one, unless the group has an
@@ -79,6 +80,7 @@ kernel::Repertoire repertoire_of(const Target& target);
 
 /// `symbols` are all of the model's, in the order of the table that kernels are given.
 Generated build_kernel(const graph::FusedGraph& fused, const graph::Group& group, const Target& target,
-                       const Candidate& candidate, const std::vector<Index>& symbols, int launch = 0);
+                       const Candidate& candidate, const std::vector<Index>& symbols, int launch = 0,
+                       LaterWeights later = {});
 
 }  // namespace strop::generate

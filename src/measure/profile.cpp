@@ -201,7 +201,10 @@ class Profiler {
     // A CPU's products fetch the next layer's first weights into L2, and a loop finds its own where it left
     // them.
     const double fetched = is_on_gpu_ ? 0 : static_cast<double>(profile_.setting.device.target.l2_bytes) / 4;
-    Floor floor = floor_of(counts, {kernel.runs > 1 ? counts.weight_bytes : all_weights, fetched}, ceilings);
+    Floor floor = floor_of(counts,
+                           {kernel.runs > 1 ? counts.weight_bytes : all_weights, fetched,
+                            static_cast<double>(workload.early_weight_bytes)},
+                           ceilings);
     for (double* each :
          {&counts.flops, &counts.weight_bytes, &counts.read_bytes, &counts.written_bytes, &floor.seconds})
       *each *= static_cast<double>(kernel.runs);

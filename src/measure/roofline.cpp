@@ -30,8 +30,9 @@ std::string to_string(Bound bound) {
 Floor floor_of(const Counts& counts, const WeightHome& weights, const Ceilings& ceilings) {
   // A result may lie over an operand.
   const double tensor_home = std::max(counts.read_bytes, counts.written_bytes);
-  const double far_weights = std::max(counts.weight_bytes - weights.fetched_bytes, 0.0);
+  const double far_weights = std::max(counts.weight_bytes - weights.fetched_bytes - weights.early_bytes, 0.0);
   Floor floor = std::max({moving(far_weights, 0, rates_for(weights.all_bytes, ceilings)),
+                          moving(weights.early_bytes, 0, rates_for(weights.early_bytes, ceilings)),
                           moving(counts.read_bytes, counts.written_bytes, rates_for(tensor_home, ceilings)),
                           moving(counts.read_bytes + counts.weight_bytes, counts.written_bytes,
                                  rates_for(std::min(tensor_home, counts.weight_bytes), ceilings))},

@@ -32,6 +32,7 @@ struct Floor {
 struct WeightHome {
   double all_bytes = 0;      ///< that a run reads between two of its readings of them
   double fetched_bytes = 0;  ///< that the kernel before may have brought near
+  double early_bytes = 0;    ///< that several earlier kernels have fetched
 };
 
 /// It is never bound by its launch. Tensors are taken to lie in the nearest level that holds them all.

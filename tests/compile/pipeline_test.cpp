@@ -94,6 +94,21 @@ TEST_F(Pipeline, SqueezesWhileItStoresAndExcitesInTheNextLoad) {
               ElementsAre("nested lines", "nested lines", "contraction", "contraction", "row_reduction"));
 }
 
+TEST_F(Pipeline, FetchesAClassifiersWeightsDuringTheLayerBefore) {
+  constexpr int64_t features = 512;
+  const auto pointwise = [&](ValueId x, int64_t filters) {
+    const Shape shape = b.shape(x);
+    const ValueId weights = b.constant(random.tensor({filters, shape[1].value(), 1, 1}));
+    return b.convolution(x, weights, graph::Window(2), 1, {shape[2], shape[3]});
+  };
+  b.output("y", pointwise(pool(pointwise(pointwise(image(3), 128), features)), 400));
+  const auto early_bytes = [&](std::string_view target) {
+    return program(target).launches.back().workload.value_or(Workload{}).early_weight_bytes;
+  };
+  EXPECT_EQ(early_bytes("x86-64-v3"), 4 * features * 400);
+  EXPECT_EQ(early_bytes("aarch64"), 0);
+}
+
 TEST_F(Pipeline, MovesChannelsLastOnlyAtTheEnds) {
   b.output("y", convolve(convolve(image(channels), 1), 3, channels));
   EXPECT_THAT(generators(), ElementsAre("generic", "contraction", "depthwise", "generic"));

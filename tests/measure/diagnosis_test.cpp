@@ -37,6 +37,7 @@ TEST(Roofline, WeightsLieWhereAllOfTheModelsFit) {
   const Counts counts{.weight_bytes = 1e6};
   EXPECT_THAT(floor_of(counts, {2e6}, plain_ceilings()), is_floor(Bound::memory, 1e-5, "L2"));
   EXPECT_THAT(floor_of(counts, {2e8}, plain_ceilings()), is_floor(Bound::memory, 1e-4, "memory"));
+  EXPECT_THAT(floor_of(counts, {2e8, 0, 1e6}, plain_ceilings()), is_floor(Bound::memory, 1e-5, "L2"));
   EXPECT_THAT(floor_of(counts, {2e8, 5e5}, plain_ceilings()), is_floor(Bound::memory, 5e-5, "memory"));
 }
 

@@ -55,14 +55,24 @@ class Contraction {
                                   : stage_right(panels, blocking_.column_blocks == 1 ? tiling_.blocks() : 1);
     const Index next_row = flatten(batch_, form_.batch()) * form_.rows() + tiling_.rows_of(tiles).end;
     const Index all_rows = element_count(form_.batch()) * form_.rows();
-    const Lookahead ahead{parts_for_rows(problem_, io_, next_row, tiling_.most_rows_in_block(), all_rows),
-                          blocking_.column_blocks, column_block};
+    Lookahead ahead{parts_for_rows(problem_, io_, next_row, tiling_.most_rows_in_block(), all_rows),
+                    blocking_.column_blocks, column_block};
+    if (io_.later_weights.elements > 0) ahead.parts.push_back(share_of_later_weights(right));
     const auto result_at = [&](const Index& row, const Index& column) {
       return form_.result_at(batch_, row, column);
     };
     multiply_block(b_, problem_.target, blocking_, tiling_, tiles, panels,
                    left ? *left : read_left(tiling_.rows_of(tiles)), right, sink,
                    form_.columns().is_constant() ? start_from_bias(io_, result_at) : ProductStart{}, ahead);
+  }
+
+  // That of this task's block of rows.
+  [[nodiscard]] DenseMemory share_of_later_weights(const RightPanels& own) const {
+    const int64_t own_end = planned(form_.steps()) * round_up(planned(form_.columns()), problem_.lanes());
+    const int64_t each =
+        io_.later_weights.elements / planned(element_count(form_.batch()) * tiling_.blocks());
+    return {own.buffer, own_end + io_.later_weights.distance + b_.task() / blocking_.column_blocks * each,
+            each};
   }
 
   LeftMatrix rows_in_scratch(const Index& first) {
@@ -247,6 +257,9 @@ std::vector<Candidate> contraction(const Problem& problem) {
   if (!ProductForm::applies_in_any_type(problem) ||
       (problem.inner && !takes_rows_of(problem, *problem.inner)))
     return {};
+  const ProductForm form(problem);
+  const bool has_plain_weights =
+      !problem.inner && problem.operands[1].is_constant() && element_count(form.right_batch()) == 1;
   std::vector<Candidate> offers;
   for (const Priced& priced : cheapest_blockings(problem)) {
     offers.push_back({problem.inner ? "nested products" : "contraction", to_string(priced.blocking),
@@ -254,6 +267,7 @@ std::vector<Candidate> contraction(const Problem& problem) {
                       [blocking = priced.blocking](Builder& b, const Problem& p, const Callbacks& io) {
                         Contraction(b, p, io, blocking).build();
                       }});
+    offers.back().fetches_later_weights = has_plain_weights && !priced.blocking.fills_blocks;
   }
   return offers;
 }
