@@ -18,7 +18,7 @@ import onnx
 
 import strop
 
-from . import cases, machine
+from . import cases, loopback, machine
 from .arguments import count, model_name
 from .report import table
 
@@ -77,15 +77,17 @@ def works_on(case: cases.Case, scratch: Path) -> Iterator[tuple[str, float, Dela
     )
 
 
-def endless_loop(scratch: Path) -> tuple[str, float, Delay, Delay]:
+def endless_loop(name: str, device: str, scratch: Path) -> tuple[str, float, Delay, Delay]:
     x, rounds = np.zeros(4, np.float32), np.array(2**62)
     onnx.save(onnx.parser.parse_model(COUNTING), scratch / "loop.onnx")
     np.savez(scratch / "in.npz", x=x, rounds=rounds)
     return (
-        "an endless Loop",
-        0.5,
-        partial(delay_in_python, partial(strop.compile(scratch / "loop.onnx"), x, rounds)),
-        partial(delay_of_command, ["run", f"{scratch}/loop.onnx", "-i", f"{scratch}/in.npz"]),
+        name,
+        1,
+        partial(delay_in_python, partial(strop.compile(scratch / "loop.onnx", device=device), x, rounds)),
+        partial(
+            delay_of_command, ["run", f"{scratch}/loop.onnx", "-i", f"{scratch}/in.npz", "--device", device]
+        ),
     )
 
 
@@ -115,7 +117,12 @@ def main() -> None:
         for name in arguments.models:
             for work in works_on(cases.make_case(name, arguments.models_dir), Path(folder)):
                 measure(*work)
-        measure(*endless_loop(Path(folder)))
+        measure(*endless_loop("an endless Loop", "cpu", Path(folder)))
+        if loopback.SERVER is not None:
+            board = loopback.Board(Path(folder))
+            os.environ["PATH"] = board.search_path
+            with board.serving():
+                measure(*endless_loop("the same on a board", board.address, Path(folder)))
     print(f"{machine.describe()}\n\n{table(['While', 'Python, ms', 'The command, ms'], rows)}")
 
 

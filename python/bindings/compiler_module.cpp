@@ -47,6 +47,11 @@ Chosen choose_for_compiled(const Compiled& compiled, int threads, bool cache) {
   return to_chosen(measure::choose_device(compiled.artifact, compiled.name, cache, {threads}));
 }
 
+std::vector<runtime::Device> devices_beside(const std::string& id) {
+  InterruptibleWork work;  // NOLINT(misc-const-correctness): its poll changes it
+  return remote::survey_beside(id).devices;
+}
+
 /// Formats as `--input-format` spells them, the mean and the deviation.
 using Formats = std::tuple<std::vector<std::string>, std::vector<float>, std::vector<float>>;
 
@@ -131,6 +136,7 @@ nb::list interpret(const Source& source, const nb::list& arrays) {
 
 NB_MODULE(_compiler, module) {
   using Released = nb::call_guard<ReleasedGil>;
+  using Polled = nb::call_guard<InterruptibleWork>;
   nb::module_::import_("strop._runtime");
   emit::look_for_nvrtc_in(nb::cast<std::vector<std::filesystem::path>>(
       nb::module_::import_("strop._packages").attr("package_folders")()));
@@ -139,13 +145,13 @@ NB_MODULE(_compiler, module) {
       .def_rw("precision", &measure::CompileRequest::precision)
       .def_rw("signature", &measure::CompileRequest::signature)
       .def_rw("use_tuning", &measure::CompileRequest::use_tuning)
-      .def("precision_notes", measure::precision_notes, "device"_a);
-  module.def("options", to_options, "sizes"_a, "targets"_a, "device"_a, "cache"_a, "outputs"_a, "formats"_a);
+      .def("precision_notes", measure::precision_notes, "device"_a, Polled());
+  module.def("options", to_options, "sizes"_a, "targets"_a, "device"_a, "cache"_a, "outputs"_a, "formats"_a,
+             Polled());
   module.def("open_path", open_path, "path"_a, "options"_a, Released());
   module.def("open_bytes", open_bytes, "contents"_a, "name"_a, "options"_a, nb::keep_alive<0, 1>());
-  module.def("choose_device", choose_for_compiled, "compiled"_a, "threads"_a, "cache"_a, Released());
-  module.def("survey",
-             [](const std::string& board) { return describe_devices(remote::survey_beside(board).devices); });
+  module.def("choose_device", choose_for_compiled, "compiled"_a, "threads"_a, "cache"_a, Polled());
+  module.def("survey", [](const std::string& board) { return describe_devices(devices_beside(board)); });
   module.def("operator_notes", import::operator_notes);
   module.def("tflite_operator_notes", import::tflite_operator_notes);
   add_measuring(module);
@@ -168,8 +174,8 @@ NB_MODULE(_compiler, module) {
                      const Bytes& contents = source.contents().contents;
                      return nb::bytes(contents.data(), contents.size());
                    })
-      .def("choose_device", &Source::choose_device, "shapes"_a, "threads"_a, Released())
-      .def("compile", &Source::compile, "shapes"_a, "device"_a, nb::call_guard<InterruptibleWork>());
+      .def("choose_device", &Source::choose_device, "shapes"_a, "threads"_a, Polled())
+      .def("compile", &Source::compile, "shapes"_a, "device"_a, Polled());
 }
 
 }  // namespace strop::python

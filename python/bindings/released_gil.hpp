@@ -27,6 +27,7 @@ class ReleasedGil {
     acquire();
     std::exception_ptr raised;
     try {
+      Interruptible never([] {});  // the poll of the work outside would wait for the GIL that it holds
       call();
     } catch (const std::exception&) {
       raised = std::current_exception();
@@ -54,7 +55,8 @@ class ReleasedGil {
   PyThreadState* state_ = PyEval_SaveThread();
 };
 
-/// The same, and Ctrl-C ends the work.
+/// The same, and Ctrl-C ends the work. Whatever may wait for a board needs it, since the thread whose turn it
+/// is there takes the GIL now and then.
 class InterruptibleWork : public ReleasedGil {
   Interruptible interruptible_{[this] { check_signals(); }};
 };

@@ -49,7 +49,7 @@ Runner::Runner(const Compiled& compiled, const runtime::LoadOptions& options)
       input_names_(names_of(compiled.artifact.inputs)),
       output_names_(names_of(compiled.artifact.outputs)) {
   {
-    const ReleasedGil released;
+    InterruptibleWork work;  // NOLINT(misc-const-correctness): its poll changes it
     model_ = std::make_shared<const runtime::Model>(compiled.artifact, options, name_);
     idle_.push_back({std::make_unique<runtime::Context>(model_), {}});
   }

@@ -131,7 +131,7 @@ NB_MODULE(_runtime, module) {
   module.attr("version") = STROP_VERSION;
   module.def("devices", [] { return describe_devices(runtime::devices()); });
   module.def("missing_backends", describe_missing_backends);
-  module.def("why_absent", why_absent);
+  module.def("why_absent", why_absent, nb::call_guard<InterruptibleWork>());
   module.def("read_compiled", read_compiled, "path"_a, Released());
   module.def("parse_compiled", parse_compiled, "contents"_a, "name"_a);
 

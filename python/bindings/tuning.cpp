@@ -67,7 +67,7 @@ class Polled {
  private:
   template <class Call>
   auto work(const Call& call) {
-    ReleasedGil released;
+    InterruptibleWork released;
     released_ = &released;
     return call();
   }
@@ -77,7 +77,8 @@ class Polled {
     std::vector<graph::Tensor> inputs = arrays ? source->copy_inputs(*arrays) : std::vector<graph::Tensor>{};
     std::vector<Extents> shapes;
     for (const graph::Tensor& input : inputs) shapes.push_back(input.extents);
-    tune::Job job{source->contents(), source->options_for(shapes, device), device, threads};
+    const auto find_options = [&, &from = *source, &id = device] { return from.options_for(shapes, id); };
+    tune::Job job{source->contents(), work(find_options), device, threads};
     if (arrays) job.inputs_for = [inputs](const auto& /*model*/) { return inputs; };
     job.poll = [this] { released_->check_signals(); };
     job.sabotage.starts_badly = starts_badly;
@@ -150,7 +151,7 @@ void add_tuning(nb::module_& module) {
       .def("run", &Tuner::run, "order"_a)
       .def("record", record, "order"_a, "outcome"_a)
       .def("finish", finish, "progress"_a = nb::none());
-  module.def("identify", identify, "device"_a, nb::call_guard<ReleasedGil>());
+  module.def("identify", identify, "device"_a, nb::call_guard<InterruptibleWork>());
   module.def("export_records", records::export_records, "path"_a, nb::call_guard<ReleasedGil>());
   module.def("merge_records", records::merge_records, "path"_a, nb::call_guard<ReleasedGil>());
 }

@@ -1,4 +1,5 @@
 // strop-agent: the runtime behind frames on standard input and output. It ends when its input does.
+#include <poll.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -51,6 +52,11 @@ class StandardLink final : public Link {
     }
   }
 
+  static bool has_input() {
+    pollfd input{STDIN_FILENO, POLLIN, 0};
+    return poll(&input, 1, 0) > 0;
+  }
+
   void say(const Message& message) {
     const std::scoped_lock lock(saying_);
     send(*this, message);
@@ -82,7 +88,7 @@ class StandardLink final : public Link {
       link.is_in_frame = link.is_busy = false;
       return receive(link);
     };
-    serve({hear, [&link](const Message& message) { link.say(message); }});
+    serve({hear, [&link](const Message& message) { link.say(message); }, StandardLink::has_input});
   } catch (const std::exception& error) {
     end_with(error.what());
   }

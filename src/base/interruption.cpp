@@ -28,7 +28,9 @@ void Interruptible::check() {
   due_.reset();
   // What the poll itself sets to work is none of this one's business.
   const Interruptible nothing([] {});
+  is_interrupted_ = true;
   poll_();
+  is_interrupted_ = false;
 }
 
 }  // namespace strop

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <exception>
 
+#include "base/interruption.hpp"
 #include "compile/cache.hpp"
 #include "measure/samples.hpp"
 #include "measure/stopwatch.hpp"
@@ -61,6 +62,7 @@ Choice hold_trials(const Contest& contest, const TrialOptions& options) {
           options.inputs_for ? options.inputs_for(model) : make_up_valid_inputs(model, {});
       trial.ms = median_run_ms(context, inputs, *model);
     } catch (const std::exception& error) {
+      if (is_interrupted()) throw;
       const auto* refusal = dynamic_cast<const Error*>(&error);
       if (choice.device == device.id && (refusal == nullptr || refusal->fault() != Fault::input))
         choice.device.clear();

@@ -4,7 +4,9 @@
 #include <utility>
 #include <vector>
 
+#include "base/interruption.hpp"
 #include "base/process.hpp"
+#include "runtime/clock.hpp"
 
 namespace strop::remote {
 namespace {
@@ -31,12 +33,12 @@ void Agent::check_reply(bool is_sound) const {
 }
 
 bool Agent::is_alive() {
-  const std::scoped_lock lock(mutex_);
+  const std::scoped_lock turn(turns_);
   return child_ && child_->is_alive();
 }
 
 void Agent::set_deadline(std::optional<double> seconds) {
-  const std::scoped_lock lock(mutex_);
+  const std::scoped_lock turn(turns_);
   if (child_) child_->set_deadline(seconds);
 }
 
@@ -50,33 +52,65 @@ void Agent::release(Handle handle) {
   released_.push_back(handle);
 }
 
-// An observer's exception waits until the agent has given the run up.
+// A frame that is cut short costs the link, so Ctrl-C gives it a moment to end.
+void Agent::pass_frame(const std::function<void()>& transfer) {
+  constexpr double grace_seconds = 0.4;
+  const auto start = std::chrono::steady_clock::now();
+  Interruptible patient([start, caller = Interruptible::current()] {
+    if (caller != nullptr && runtime::seconds_since(start) > grace_seconds) caller->check();
+  });
+  try {
+    transfer();
+  } catch (...) {
+    std::exchange(child_, nullptr)->cut_off();
+    throw;
+  }
+}
+
+void Agent::say(const Message& message) {
+  pass_frame([&] { send(*child_, message); });
+}
+
+Message Agent::hear() {
+  Message message = Pulse{};
+  while (std::holds_alternative<Pulse>(message)) {
+    child_->await_input();
+    pass_frame([&] { message = receive(*child_); });
+  }
+  return message;
+}
+
+void Agent::abandon_request() {
+  if (!child_ || !child_->is_alive()) return;
+  owes_reply_ = true;
+  say(Stop{});
+}
+
 Message Agent::converse(const Message& request, const std::function<void(const Ended&)>& observe) {
+  // The `Stop` has answered any `Ended` that was on its way.
+  while (owes_reply_) owes_reply_ = std::holds_alternative<Ended>(hear());
   Release release;
   {
     const std::scoped_lock lock(books_mutex_);
     release.handles.swap(released_);
   }
-  if (!release.handles.empty()) send(*child_, release);
-  send(*child_, request);
-  for (std::exception_ptr thrown;;) {
-    Message reply = receive(*child_);
-    if (const auto* ended = std::get_if<Ended>(&reply); ended != nullptr && observe) {
-      try {
-        observe(*ended);
-      } catch (...) {
-        thrown = std::current_exception();
-      }
-      send(*child_, Resume{thrown != nullptr});
-    } else if (!std::holds_alternative<Pulse>(reply)) {
-      if (thrown) std::rethrow_exception(thrown);
-      return reply;
+  if (!release.handles.empty()) say(release);
+  say(request);
+  try {
+    for (;; say(Resume{})) {
+      Message reply = hear();
+      const auto* ended = std::get_if<Ended>(&reply);
+      if (ended == nullptr || !observe) return reply;
+      observe(*ended);
     }
+  } catch (...) {
+    abandon_request();
+    throw;
   }
 }
 
 Message Agent::ask(const Message& request, const std::function<void(const Ended&)>& observe) {
-  const std::scoped_lock lock(mutex_);
+  const std::scoped_lock turn(turns_);
   if (!child_) refuse(Fault::device, "{} was lost earlier. Load the model again", subject());
   Message reply;
   try {
@@ -87,7 +121,6 @@ Message Agent::ask(const Message& request, const std::function<void(const Ended&
     throw LinkLost(format("{} was lost{}: {}", subject(), said, show_end(lost, !address_.empty())),
                    lost.cause, lost.status);
   } catch (const MalformedFrame& malformed) {
-    child_.reset();
     refuse(Fault::device, "{} was given up: {}", subject(), malformed.what());
   }
   const auto* failure = std::get_if<Failure>(&reply);

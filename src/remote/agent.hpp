@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "remote/child.hpp"
+#include "remote/turns.hpp"
 #include "runtime/site.hpp"
 
 namespace strop::remote {
@@ -36,7 +37,8 @@ class Agent final : public runtime::Site, public std::enable_shared_from_this<Ag
   /// From now on. An agent that is still at work then is stopped, which raises `LinkLost`.
   void set_deadline(std::optional<double> seconds);
 
-  /// Its reply. A `Failure` is raised, and each `Ended` goes to `observe`.
+  /// Its reply. A `Failure` is raised, and each `Ended` goes to `observe`. If that throws, or Ctrl-C ends the
+  /// wait, the agent is told to stop, and the next call drops the reply.
   Message ask(const Message& request, const std::function<void(const Ended&)>& observe = {});
   template <class Reply>
   Reply expect(Message reply) const {
@@ -51,11 +53,17 @@ class Agent final : public runtime::Site, public std::enable_shared_from_this<Ag
 
  private:
   Message converse(const Message& request, const std::function<void(const Ended&)>& observe);
+  /// The next message that is no `Pulse`.
+  Message hear();
+  void say(const Message& message);
+  void pass_frame(const std::function<void()>& transfer);
+  void abandon_request();
   runtime::Device device_of(const DeviceFacts& facts);
   [[nodiscard]] std::string subject() const;
 
-  std::mutex mutex_;
+  Turns turns_;
   std::unique_ptr<Child> child_;  ///< null once it is lost
+  bool owes_reply_ = false;       ///< to a request that was abandoned
   std::string address_;
   bool keeps_blocks_ = true;
 

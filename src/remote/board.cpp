@@ -188,9 +188,9 @@ std::shared_ptr<Agent> start_agent_on(const BoardAddress& board) {
 }
 
 std::shared_ptr<Agent> agent_on(const BoardAddress& board) {
-  static std::mutex mutex;
+  static Turns turns;
   static std::map<std::string, std::shared_ptr<Agent>> agents;
-  const std::scoped_lock lock(mutex);
+  const std::scoped_lock turn(turns);
   std::shared_ptr<Agent>& agent = agents[to_string(board)];
   if (!agent || !agent->is_alive()) agent = start_agent_on(board);
   return agent;

@@ -13,6 +13,7 @@
 #include <thread>
 #include <utility>
 
+#include "base/interruption.hpp"
 #include "base/spawn.hpp"
 #include "runtime/clock.hpp"
 
@@ -95,6 +96,7 @@ void Child::await(short event) {
   if (id_ < 0 || getpid() != parent_)
     refuse(Fault::device, "the link to its agent is gone, or is the parent process's. Load the model again");
   for (const auto start = std::chrono::steady_clock::now();;) {
+    check_interruption();
     std::array<pollfd, 2> files{{{stream_, event, 0}, {errors_, POLLIN, 0}}};
     poll(files.data(), files.size(), 50);
     if (files[1].revents != 0) collect_errors();
@@ -103,6 +105,8 @@ void Child::await(short event) {
     if (runtime::seconds_since(start) > patience_) give_up(LinkLost::Cause::silent);
   }
 }
+
+void Child::await_input() { await(POLLIN); }
 
 void Child::read(std::span<std::byte> bytes) {
   while (!bytes.empty()) {

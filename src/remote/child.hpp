@@ -38,10 +38,15 @@ class Child final : public Link {
   Child& operator=(const Child&) = delete;
 
   /// These raise `LinkLost`, whose message is the end of what the program wrote to its standard error.
+  /// Ctrl-C ends their waits.
   void read(std::span<std::byte> bytes) override;
   void write(std::span<const std::byte> bytes) override;
+  void await_input();
   /// Without its end. It stops short of that after a few hundred bytes.
   std::string read_line();
+
+  /// Ends the program without waiting for it to end by itself.
+  void cut_off() { stop(0); }
 
   /// How long a read or a write may make no progress.
   void set_patience(double seconds) { patience_ = seconds; }

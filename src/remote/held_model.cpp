@@ -45,12 +45,28 @@ class Mirror {
   std::map<Place, Bytes> memory_;
 };
 
+// A name for something that the agent holds. It is given back even if the request that made it was abandoned.
+class Lease {
+ public:
+  explicit Lease(std::shared_ptr<Agent> agent) : agent_(std::move(agent)), handle_(agent_->new_handle()) {}
+  ~Lease() { agent_->release(handle_); }
+  Lease(const Lease&) = delete;
+  Lease& operator=(const Lease&) = delete;
+
+  [[nodiscard]] Handle handle() const { return handle_; }
+
+ private:
+  std::shared_ptr<Agent> agent_;
+  Handle handle_;
+};
+
 class AgentModel final : public runtime::RemoteModel {
  public:
   AgentModel(std::shared_ptr<Agent> holder, const artifact::Artifact& artifact, Load request)
-      : agent(std::move(holder)), handle(request.model), artifact_(artifact) {
+      : agent(std::move(holder)), lease(agent), artifact_(artifact) {
     const auto start = std::chrono::steady_clock::now();
     const artifact::Layout layout = artifact::lay_out(artifact);
+    request.model = lease.handle();
     request.plan = artifact::encode_plan(artifact, layout.placement);
     Message reply = agent->ask(request);
     if (const auto* lacking = std::get_if<Lacking>(&reply)) {
@@ -66,9 +82,6 @@ class AgentModel final : public runtime::RemoteModel {
     loading_ = {loaded.program, loaded.threads, loaded.seconds,
                 std::max(runtime::seconds_since(start) - loaded.seconds, 0.0), loading_.sent_bytes};
   }
-  ~AgentModel() override { agent->release(handle); }
-  AgentModel(const AgentModel&) = delete;
-  AgentModel& operator=(const AgentModel&) = delete;
 
   [[nodiscard]] const Loading& loading() const override { return loading_; }
 
@@ -80,7 +93,8 @@ class AgentModel final : public runtime::RemoteModel {
       observe = [&, &memory = mirror.emplace(program())](const Ended& ended) {
         show(ended, memory, *observer);
       };
-    auto ran = agent->expect<Ran>(agent->ask(Run{handle, arrays_of(inputs), observer != nullptr}, observe));
+    auto ran =
+        agent->expect<Ran>(agent->ask(Run{lease.handle(), arrays_of(inputs), observer != nullptr}, observe));
     check_symbols(ran.symbols);
     agent->check_reply(ran.outputs.size() == outputs.size());
     for (size_t output = 0; output < outputs.size(); ++output) deliver(ran.outputs[output], outputs[output]);
@@ -96,7 +110,7 @@ class AgentModel final : public runtime::RemoteModel {
   }
 
   const std::shared_ptr<Agent> agent;
-  const Handle handle;
+  const Lease lease;
 
  private:
   void deliver(const Bytes& result, const runtime::TensorView& view) const {
@@ -135,10 +149,8 @@ class AgentRig final : public timing::Rig {
   AgentRig(std::shared_ptr<const runtime::Model> model, std::span<const runtime::TensorView> inputs)
       : model_(std::move(model)),
         held_(dynamic_cast<const AgentModel&>(*model_->remote())),
-        request_{held_.handle, held_.agent->new_handle(), arrays_of(inputs)} {}
-  ~AgentRig() override { held_.agent->release(request_.rig); }
-  AgentRig(const AgentRig&) = delete;
-  AgentRig& operator=(const AgentRig&) = delete;
+        lease_(held_.agent),
+        request_{held_.lease.handle(), lease_.handle(), arrays_of(inputs)} {}
 
   timing::Round time(const timing::Pace& pace) override {
     auto round = ask<timing::Round>(pace);
@@ -166,6 +178,7 @@ class AgentRig final : public timing::Rig {
 
   std::shared_ptr<const runtime::Model> model_;
   const AgentModel& held_;
+  Lease lease_;
   Time request_;
 };
 
@@ -176,8 +189,7 @@ std::unique_ptr<runtime::RemoteModel> Agent::load(const artifact::Artifact& arti
                                                   const std::string& name) {
   const std::string own_id = device.id.substr(address_.empty() ? 0 : address_.size() + 1);
   return std::make_unique<AgentModel>(shared_from_this(), artifact,
-                                      Load{.model = new_handle(),
-                                           .name = name,
+                                      Load{.name = name,
                                            .device = own_id,
                                            .threads = threads,
                                            .keeps_blocks = keeps_blocks_ && !address_.empty()});

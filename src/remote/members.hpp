@@ -16,9 +16,9 @@ template <class T, class Visit>
 void visit_members(T& value, const Visit& visit) {
   using namespace runtime;
   using namespace timing;
-  if constexpr (OneOf<T, Pulse>) {
+  if constexpr (OneOf<T, Pulse, Resume, Stop>) {
     visit();
-  } else if constexpr (OneOf<T, Hello, Describe, Lacking, Resume, Release>) {
+  } else if constexpr (OneOf<T, Hello, Describe, Lacking, Release>) {
     auto& [a] = value;
     visit(a);
   } else if constexpr (OneOf<T, Hash, remote::Failure, Described, MissingBackend, Trace::Launch>) {

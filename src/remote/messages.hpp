@@ -14,7 +14,7 @@
 namespace strop::remote {
 
 /// It changes with any of the messages. A client brings its own agent, so no other version need be served.
-inline constexpr uint32_t protocol_version = 1;
+inline constexpr uint32_t protocol_version = 2;
 
 /// Of a model or a rig. The client chooses it.
 using Handle = uint64_t;
@@ -74,7 +74,7 @@ struct Loaded {
   double seconds = 0;
 };
 
-/// If it is observed, each launch brings an `Ended`, which `Resume` must answer, before the `Ran`.
+/// If it is observed, each launch brings an `Ended`, which `Resume` or `Stop` must answer, before the `Ran`.
 struct Run {
   Handle model = 0;
   std::vector<Array> inputs;
@@ -86,9 +86,7 @@ struct Ended {
   std::vector<Bytes> arguments;  ///< empty unless they are written
   std::vector<int64_t> symbols;
 };
-struct Resume {
-  bool stops = false;  ///< the run then ends with a `Failure`
-};
+struct Resume {};
 struct Ran {
   std::vector<Bytes> outputs;  ///< dense, at their actual sizes
   std::vector<int64_t> symbols;
@@ -108,7 +106,11 @@ struct Release {
   std::vector<Handle> handles;
 };
 
+/// The one message that may come while the agent works. A run then ends with a `Failure`, at its next `Ended`
+/// or round of a loop. If it comes too late, the usual reply stands.
+struct Stop {};
+
 using Message = std::variant<Hello, Pulse, Failure, Describe, Described, Load, Lacking, Loaded, Run, Ended,
-                             Resume, Ran, Time, timing::Round, timing::MachineState, Release>;
+                             Resume, Ran, Time, timing::Round, timing::MachineState, Release, Stop>;
 
 }  // namespace strop::remote

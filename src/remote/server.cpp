@@ -7,6 +7,7 @@
 
 #include "artifact/plan.hpp"
 #include "base/arithmetic.hpp"
+#include "base/interruption.hpp"
 #include "remote/block_store.hpp"
 #include "remote/frames.hpp"
 #include "runtime/clock.hpp"
@@ -62,11 +63,17 @@ void check_pace(const timing::Pace& pace) {
   }
 }
 
+[[noreturn]] void stop_run() { refuse(Fault::input, "the run was stopped"); }
+
 class Server {
  public:
   explicit Server(const Conversation& client) : client_(client) {}
 
   std::optional<Message> answer(const Message& request) {
+    if (std::holds_alternative<Stop>(request)) return std::nullopt;
+    Interruptible work([&] {
+      if (client_.has_spoken()) stop_run();
+    });
     if (const auto* describe = std::get_if<Describe>(&request)) return reply_to(*describe);
     if (const auto* load = std::get_if<Load>(&request)) return reply_to(*load);
     if (const auto* run = std::get_if<Run>(&request)) return reply_to(*run);
@@ -169,8 +176,8 @@ class Server {
     }
     client_.say(message);
     const Message answer = client_.hear();
+    if (std::holds_alternative<Stop>(answer)) stop_run();
     if (!std::holds_alternative<Resume>(answer)) throw MalformedFrame("it does not resume the run");
-    if (std::get<Resume>(answer).stops) refuse(Fault::input, "the run was stopped");
   }
 
   Ran reply_to(const Run& request) {

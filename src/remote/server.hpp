@@ -10,6 +10,7 @@ namespace strop::remote {
 struct Conversation {
   std::function<Message()> hear;
   std::function<void(const Message&)> say;
+  std::function<bool()> has_spoken;  ///< whether `hear` has something to take
 };
 
 /// Answers requests until `hear` or `say` throws.

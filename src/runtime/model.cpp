@@ -62,8 +62,6 @@ Model::Model(artifact::Artifact artifact, const Device& device, int threads, std
                                            .device = device,
                                            .threads = cpu::choose_threads(threads),
                                            .card = card_number(device)})) {
-  // A driver may hold a lock while it builds kernels, and a poll may wait for the GIL.
-  Interruptible never([] {});
   on_behalf_of(state_->name, [&] { validate(state_->artifact); });
   if (device.site) {
     state_->remote = device.site->load(state_->artifact, device, threads, state_->name);
@@ -71,6 +69,8 @@ Model::Model(artifact::Artifact artifact, const Device& device, int threads, std
     state_->threads = state_->remote->loading().threads;
     return;
   }
+  // A driver may hold a lock while it builds kernels, and a poll may wait for the GIL.
+  Interruptible never([] {});
   on_behalf_of(state_->name, [&] {
     state_->program =
         device.gpu ? &gpu::choose_program(state_->artifact, device) : &cpu::choose_program(state_->artifact);

@@ -17,6 +17,13 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using runtime::seconds_since;
 
+// At a usual rate of frames this is one sleep, since each waking counts as processor time.
+void pause_until(Clock::time_point start, double due) {
+  constexpr double longest_sleep = 0.2;
+  for (double left = 0; (left = due - seconds_since(start)) > 0; check_interruption())
+    std::this_thread::sleep_for(std::chrono::duration<double>(std::min(left, longest_sleep)));
+}
+
 // A context with outputs of its own.
 class Stream {
  public:
@@ -52,7 +59,7 @@ class Stream {
           ++round.late_runs;
           due = now;
         }
-        std::this_thread::sleep_until(start + std::chrono::duration<double>(due));
+        pause_until(start, due);
       }
       round.seconds = seconds_since(start);
     }

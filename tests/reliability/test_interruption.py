@@ -1,41 +1,18 @@
 """Ctrl-C ends long work, and what was interrupted can be used again."""
 
-import contextlib
 import os
 import signal
 import subprocess
-import threading
 
 import numpy as np
 import onnx
 import pytest
 import small_models as models
+from interruptions import ENDLESS, counting, ctrl_c
 from onnx_cases import parse_model
 from tested_devices import resolve
 
 import strop
-
-ENDLESS = np.array(2**62)
-
-
-def counting(elements):
-    return parse_model(f"""g (float[{elements}] x, int64 rounds) => (float y) <float one = {{1}}> {{
-        y = Loop(rounds, "", x) <body = b (int64 i, bool go, float[{elements}] a) => (bool on, float c) {{
-            on = Identity(go) c = Add(a, one) }}> }}""")
-
-
-@contextlib.contextmanager
-def ctrl_c(seconds):
-    # A job in a shell's background ignores it.
-    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
-    timer = threading.Timer(seconds, os.kill, (os.getpid(), signal.SIGINT))
-    try:
-        timer.start()
-        with pytest.raises(KeyboardInterrupt):
-            yield
-    finally:
-        timer.cancel()
-        signal.signal(signal.SIGINT, earlier)
 
 
 @pytest.mark.parametrize(("device", "elements"), [("cpu", 4), ("cpu", 1 << 18), ("vulkan", 4)])
@@ -62,9 +39,11 @@ def test_compiling_leaves_nothing_in_the_cache(cache_folder):
     assert not list(cache_folder.rglob("*.strop"))
 
 
-def test_benchmarking():
-    with ctrl_c(0.3):
-        strop.compile(models.classifier()).bench(seconds=1e6)
+@pytest.mark.parametrize("fps", [None, 1e-4])
+def test_benchmarking(fps):
+    model = strop.compile(models.classifier())
+    with ctrl_c(1):
+        model.bench(seconds=1e6, fps=fps)
 
 
 @pytest.mark.parametrize(
@@ -74,6 +53,21 @@ def test_measuring_an_endless_loop(method, options):
     model = strop.compile(counting(4), threads=1)
     with ctrl_c(0.3):
         getattr(model, method)({"x": np.zeros(4, np.float32), "rounds": ENDLESS}, **options)
+
+
+def test_tuning_an_endless_loop():
+    with ctrl_c(1):
+        strop.tune(counting(4), inputs={"x": np.zeros(4, np.float32), "rounds": ENDLESS}, budget=1e6)
+
+
+def test_choosing_a_device_for_an_endless_loop(monkeypatch):
+    """The interruption is not taken for one candidate's failure."""
+    monkeypatch.setenv("STROP_AUTO_DEVICES", f"cpu,{resolve('vulkan')}")
+    source = counting(4)
+    source.graph.input.pop()
+    source.graph.initializer.append(onnx.numpy_helper.from_array(ENDLESS, "rounds"))
+    with ctrl_c(0.5):
+        strop.compile(source, device="auto")
 
 
 def test_the_command_in_an_endless_loop(cli):

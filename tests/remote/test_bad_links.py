@@ -108,7 +108,7 @@ def test_a_device_or_a_path_is_never_shell_text(cli, board, tmp_path):
     assert not mark.exists()
 
 
-def header(version=1, message_bytes=0, attached_bytes=0):
+def header(version=2, message_bytes=0, attached_bytes=0):
     return struct.pack("<4sIQQ", b"STRA", version, message_bytes, attached_bytes)
 
 
@@ -116,7 +116,7 @@ def header(version=1, message_bytes=0, attached_bytes=0):
     ("frame", "words"),
     [
         (b"Welcome to the board, friend", "it begins with 'Welcome"),
-        (header(version=2), "protocol version 2"),
+        (header(version=99), "protocol version 99"),
         (header(message_bytes=2**60), "too large"),
         (header(message_bytes=100) + b"abc", "cut short"),
         (header(message_bytes=8) + b"\xff" * 8, "no FlexBuffer"),
