@@ -8,6 +8,8 @@ include(GNUInstallDirs)
 add_dependencies(strop_compiler_library strop_agent)
 install(TARGETS strop_agent RUNTIME DESTINATION ${CMAKE_INSTALL_LIBDIR}/strop/${strop_own_agent_folder})
 if(NOT STROP_PORTABLE_AGENTS)
+  # Those of an earlier configuration would grow stale, and still be preferred.
+  file(REMOVE_RECURSE ${PROJECT_BINARY_DIR}/lib/strop/portable)
   return()
 endif()
 
