@@ -12,7 +12,7 @@ from .suite import PRECISIONS, Precision
 WARM_SECONDS = 0.15  # an idle card's clock takes about 0.1 s to rise
 LEAST_HOLD_CYCLES, MOST_HOLD_CYCLES = 1 << 19, 1 << 22
 CEILING_SIDE = 8192
-CEILING_RUNS = 5
+CEILING_SECONDS = 2  # at its limit of power, a card's clock dips about once a second
 
 
 def warm_up(enqueue: Callable[[], object]) -> None:
@@ -50,14 +50,18 @@ def use_precision(precision: Precision) -> torch.dtype:
     return torch.float16 if precision == "f16" else torch.float32
 
 
+def measure_ceiling(precision: Precision) -> float:
+    """The median TFLOP/s of one large product in cuBLAS."""
+    a, b, c = torch.randn(3, CEILING_SIDE, CEILING_SIDE, dtype=use_precision(precision), device="cuda")
+    product = partial(torch.mm, a, b.T, out=c)
+    product()
+    warm_up(product)
+    times: list[float] = []
+    end = time.perf_counter() + CEILING_SECONDS
+    while time.perf_counter() < end:
+        times += time_on_device(product, 1)[0]
+    return 2 * CEILING_SIDE**3 / statistics.median(times) / 1e9
+
+
 def measure_ceilings() -> dict[str, float]:
-    """The TFLOP/s of one large product in cuBLAS, by precision."""
-    ceilings: dict[str, float] = {}
-    for precision in PRECISIONS:
-        a, b, c = torch.randn(3, CEILING_SIDE, CEILING_SIDE, dtype=use_precision(precision), device="cuda")
-        product = partial(torch.mm, a, b.T, out=c)
-        product()
-        warm_up(product)
-        times, _ = time_on_device(product, CEILING_RUNS)
-        ceilings[precision] = 2 * CEILING_SIDE**3 / statistics.median(times) / 1e9
-    return ceilings
+    return {precision: measure_ceiling(precision) for precision in PRECISIONS}

@@ -10,6 +10,7 @@ import onnx
 
 import strop
 from bench.cases import Case, random_input
+from bench.cuda.suite import Precision
 from bench.engines import ENGINES, PEERS
 from bench.processes import in_new_process
 from bench.report import table
@@ -36,13 +37,13 @@ def best_product(engine: str, threads: int, scratch: Path) -> float:
     return best
 
 
-def rates_of_pytorch(precision: str) -> tuple[float, float]:
+def rates_of_pytorch(precision: Precision) -> tuple[float, float]:
     """The FLOP/s of a large product on CUDA, and the bytes a second, read and written, of a large copy."""
     import torch
 
-    from bench.cuda.clock import measure_ceilings, time_on_device, warm_up
+    from bench.cuda.clock import measure_ceiling, time_on_device, warm_up
 
-    flops = measure_ceilings()[precision] * 1e12
+    flops = measure_ceiling(precision) * 1e12
     source, destination = torch.randn(2, COPIED_BYTES // 4, device="cuda")
     copy = partial(destination.copy_, source)
     warm_up(copy)
