@@ -12,6 +12,7 @@
 #include "base/interruption.hpp"
 #include "runtime/clock.hpp"
 #include "runtime/drivers/cpu/thread_pool.hpp"
+#include "runtime/status.hpp"
 #include "runtime/views.hpp"
 
 namespace strop::runtime::gpu {
@@ -303,10 +304,7 @@ void Execution::leave(size_t index) {
 
 void Execution::check_status(std::span<const Failure> failures) const {
   const std::span status = std::span(table_).last(artifact::status_words);
-  if (status[0] == 0) return;
-  ensure(status[0] >= 1 && status[0] <= std::ssize(failures),
-         "a launch failed for a reason that it does not list");
-  refuse(Fault::input, "{}", failures[static_cast<size_t>(status[0] - 1)].sentence(status.subspan(1)));
+  if (status[0] != 0) refuse_for(failures, status);
 }
 
 void Execution::observe(size_t index, const Observer& observer) {

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "runtime/shapes.hpp"
+#include "runtime/status.hpp"
 
 namespace strop::runtime::cpu {
 
@@ -71,12 +72,7 @@ const Step* Course::after(const Step* finished) {
 }
 
 void Course::check() const {
-  if (!failed_) return;
-  const std::span status = std::span(table_).subspan(given_.size());
-  const std::vector<Failure>& failures = program_.launches[*failed_].failures;
-  ensure(status[0] >= 1 && status[0] <= std::ssize(failures),
-         "a launch failed for a reason that it does not list");
-  refuse(Fault::input, "{}", failures[static_cast<size_t>(status[0] - 1)].sentence(status.subspan(1)));
+  if (failed_) refuse_for(program_.launches[*failed_].failures, std::span(table_).subspan(given_.size()));
 }
 
 }  // namespace strop::runtime::cpu
