@@ -94,6 +94,7 @@ struct RightPanels {
   /// Where several calls in turn use the same panels, they share that fetching. This one is `round`.
   int64_t rounds = 1;
   Index round = 0;
+  int64_t packed_floats = 0;  ///< all of `buffer`, where it holds a product's weights
 
   // For words of bytes. See integer_weights.cpp.
   /// What the sums of a whole vector of columns start from.

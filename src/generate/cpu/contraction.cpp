@@ -68,10 +68,10 @@ class Contraction {
 
   // That of this task's block of rows.
   [[nodiscard]] DenseMemory share_of_later_weights(const RightPanels& own) const {
-    const int64_t own_end = planned(form_.steps()) * round_up(planned(form_.columns()), problem_.lanes());
     const int64_t each =
         io_.later_weights.elements / planned(element_count(form_.batch()) * tiling_.blocks());
-    return {own.buffer, own_end + io_.later_weights.distance + b_.task() / blocking_.column_blocks * each,
+    return {own.buffer,
+            own.packed_floats + io_.later_weights.distance + b_.task() / blocking_.column_blocks * each,
             each};
   }
 
@@ -242,7 +242,11 @@ RightPanels pack_weights(Builder& b, const Problem& problem, const Callbacks& io
           out = out.subspan(static_cast<size_t>(size));
         }
       });
-  return {packed, flatten(broadcast_to(distinct, batch), distinct) * size, form.columns(), true};
+  return {.buffer = packed,
+          .offset = flatten(broadcast_to(distinct, batch), distinct) * size,
+          .columns = form.columns(),
+          .is_streamed = true,
+          .packed_floats = size * std::ssize(matrices)};
 }
 
 ProductStart start_from_bias(const Callbacks& io, const ResultPlace& place) {

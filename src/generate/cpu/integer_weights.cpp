@@ -63,6 +63,7 @@ RightPanels pack_words(Builder& b, const Problem& problem, const Callbacks& io, 
 
   RightPanels panels{packed, flatten(broadcast_to(distinct, batch), distinct) * first.size(), form.columns(),
                      true};
+  panels.packed_floats = first.size() * std::ssize(matrices);
   if (integers.dot == kernel::Primitive::dot_shorts) return panels;
   panels.first_sums = [&b, packed, lanes, sums = panels.offset + first.sums_at(),
                        left = LeftElements(b, problem, io)](const Index& column) {
