@@ -268,6 +268,7 @@ def test_layer_matches_onnx_reference(model: onnx.ModelProto, operands: Operands
         ("ij,ij,k->kji", "n 1, n 3, 2"),
         ("ij,jk->ik", "2 1, n 3"),
         (",i...->...i", ", n 2"),
+        pytest.param("ab," + "bc,cb," * 9 + "bd->ad", "n 2," + "2 3, 3 2," * 9 + "2 4", id="20 operands"),
     ],
 )
 def test_einsum(equation: str, shapes: str) -> None:
@@ -276,7 +277,13 @@ def test_einsum(equation: str, shapes: str) -> None:
 
     compiled = compile_ranged(layer("Einsum", operands, equation=equation).values[0])
     for n in (0, 1, 19):
-        assert_same(compiled.run(feeds(operands, n)), [np.einsum(equation, *operands(n))])
+        assert_same(compiled.run(feeds(operands, n)), [np.einsum(equation, *operands(n), optimize=True)])
+
+
+def test_einsum_of_a_thousand_operands() -> None:
+    x = np.array([1, -1, 0], np.float32)
+    node = helper.make_node("Einsum", ["x"] * 1001, ["y"], equation="i," * 1000 + "i->i")
+    assert_same(strop.compile(make_model([node], {"x": x}, outputs=["y"])).run({"x": x}), [x])
 
 
 def run_on(op: str, x: Any, **attributes: Any) -> Any:

@@ -102,12 +102,16 @@ class Summation {
       }
     }
     for (size_t i = 0; i < inputs.size(); ++i) factors_.push_back(factor_of(inputs[i], equation.inputs[i]));
+    for (const Factor& factor : factors_) count_uses(factor, 1);
   }
 
   ValueId result() {
     while (factors_.size() > 1) {
       const auto [first, second] = cheapest_pair();
-      factors_[first] = product(factors_[first], factors_[second], needed_beyond(first, second));
+      const Factor joined = product(factors_[first], factors_[second], needed_beyond(first, second));
+      count_uses(joined, 1);
+      count_uses(std::exchange(factors_[first], joined), -1);
+      count_uses(factors_[second], -1);
       factors_.erase(factors_.begin() + static_cast<ptrdiff_t>(second));
     }
     return arranged(summed_to(factors_[0], output_), output_, shape_of(output_));
@@ -143,21 +147,28 @@ class Summation {
     return {builder_.reindex(value, shape_of(kept), source), kept};
   }
 
+  void count_uses(const Factor& factor, int change) {
+    for (const char label : factor.labels) uses_[label] += change;
+  }
+
   [[nodiscard]] Labels needed_beyond(size_t first, size_t second) const {
     Labels needed = output_;
-    for (size_t i = 0; i < factors_.size(); ++i) {
-      if (i != first && i != second) needed += factors_[i].labels;
+    for (const auto& [label, uses] : uses_) {
+      if (uses > int{has(factors_[first].labels, label)} + int{has(factors_[second].labels, label)})
+        needed += label;
     }
     return needed;
   }
 
-  // The two whose product is smallest.
+  // The two whose product is smallest. Only the last few are tried, or very many operands would take hours.
   [[nodiscard]] std::pair<size_t, size_t> cheapest_pair() const {
-    std::pair<size_t, size_t> best{0, 1};
+    constexpr size_t most_tried = 16;
+    const size_t begin = factors_.size() - std::min(factors_.size(), most_tried);
+    std::pair<size_t, size_t> best{begin, begin + 1};
     double least = std::numeric_limits<double>::infinity();
-    for (size_t second = 1; second < factors_.size(); ++second) {
-      check_interruption();
-      for (size_t first = 0; first < second; ++first) {
+    check_interruption();
+    for (size_t second = begin + 1; second < factors_.size(); ++second) {
+      for (size_t first = begin; first < second; ++first) {
         const Labels& own = factors_[first].labels;
         const Labels kept = among(own + without(factors_[second].labels, own), needed_beyond(first, second));
         double count = 1;
@@ -208,6 +219,7 @@ class Summation {
   Labels output_;
   std::map<char, Index> sizes_;
   std::vector<Factor> factors_;
+  std::map<char, int> uses_;  // how many factors have each label
 };
 
 Values einsum(Node& node) {
