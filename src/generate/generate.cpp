@@ -67,7 +67,7 @@ Generators gpu_generators() {
   return {{gpu::normalization, gpu::attention, gpu::scatter_and_scan, gpu::selection, gpu::sizes},
           {gpu::contraction, gpu::depthwise_and_pooling, gpu::row_reduction},
           gpu::generic,
-          {gpu::nested_window}};
+          {gpu::nested_window, gpu::nested_patch, gpu::nested_rows}};
 }
 
 bool has_empty_tensor(const Problem& problem) {

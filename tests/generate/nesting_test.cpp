@@ -118,6 +118,62 @@ TEST_P(GpuNesting, ComputesAWindowOverAConvolution) {
   check("nested window", 6, [](Case& c) { c.random.among({expansion, expansion, stem, head})(c); });
 }
 
+void favour_few_launches(Gpu& gpu) { gpu.launch_cycles = 1e7; }
+
+void plain_expansion(Case& c) {
+  c.adjust_gpu = favour_few_launches;
+  const int64_t depth = c.random.among<int64_t>({3, 10, 16, 40, 96});
+  const Case::Geometry geometry = c.geometry(c.random.one_in(5) ? 1 : 2, 20, depth == 3 ? 3 : 1);
+  const Index batch = c.random.one_in(3) ? Index::symbol("batch", {0, 3}) : c.random.between(1, 2);
+  const graph::ValueId x = c.maybe_prologue(c.image(join_coordinates({batch, depth}, geometry.input)));
+  const Shape filters =
+      join_coordinates({4 * c.random.between(1, 12), depth}, generate::taps_of(geometry.window));
+  const graph::ValueId y = c.b.convolution(x, c.constant(filters), geometry.window, 1, geometry.output);
+  c.output_image(window_over(
+      c, c.b.map({c.maybe_epilogue(y, 1)}, [](const std::vector<graph::Scalar>& v) { return v[0] + 0.5; })));
+}
+
+void excitation(Case& c) {
+  c.adjust_gpu = favour_few_launches;
+  const Index batch = c.random.one_in(3) ? Index::symbol("batch", {0, 3}) : c.random.between(1, 2);
+  const int64_t channels = c.random.among<int64_t>({6, 16, 27, 60});
+  const graph::ValueId x = c.b.transpose(
+      c.maybe_prologue(c.input({batch, c.random.between(1, 9), c.size("w", 1, 30, 2), channels})),
+      {0, 3, 1, 2});
+  graph::ValueId y = c.maybe_epilogue(c.b.reduce(x, any_reduction(c), {2, 3}), 1);
+  for (int64_t layers = c.random.between(1, 2); layers > 0; --layers) {
+    const Shape filters{c.random.between(2, layers == 1 ? 300 : 40), c.b.shape(y)[1], 1, 1};
+    y = c.maybe_epilogue(c.b.convolution(y, c.constant(filters), graph::Window(2), 1, {1, 1}), 1);
+  }
+  c.b.output("y", y);
+}
+
+void perceptron(Case& c) {
+  c.adjust_gpu = favour_few_launches;
+  graph::ValueId y = matrices(c, c.size("batch", 1, 2, 3), c.size("rows", 1, 9, 2), c.random.between(1, 200));
+  for (int64_t layers = c.random.between(2, 3); layers > 0; --layers)
+    y = c.maybe_epilogue(c.b.matmul(y, c.constant({1, c.b.shape(y)[2], c.random.between(2, 60)})), 2);
+  c.b.output("y", y);
+}
+
+class PlainGpuNesting : public OnEveryMachine {
+ protected:
+  void SetUp() override {
+    if (GetParam().target.gpu->api == Api::cuda) GTEST_SKIP() << "CUDA's launches overlap instead";
+    OnEveryMachine::SetUp();
+  }
+};
+STROP_ON_EVERY_GPU(PlainGpuNesting);
+
+TEST_P(PlainGpuNesting, ComputesAWindowOverAConvolution) {
+  if (!target().gpu->has_fast_shared) GTEST_SKIP() << "it has no memory for a tile";
+  check("nested patch", 12, plain_expansion);
+}
+
+TEST_P(PlainGpuNesting, MultipliesAMean) { check("nested rows", 12, excitation); }
+
+TEST_P(PlainGpuNesting, MultipliesFewRowsSeveralTimes) { check("nested rows", 8, perceptron); }
+
 // Nothing leaves the first cache inside a kernel, and all that is stored is slow.
 void favour_nesting(Target& target) {
   target.l1_bytes = target.l2_bytes = int64_t{1} << 40U;

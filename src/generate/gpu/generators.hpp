@@ -16,8 +16,11 @@ std::vector<Candidate> row_reduction(const Problem& problem);
 /// Takes what `element_by_definition` does, and concatenation.
 std::vector<Candidate> generic(const Problem& problem);
 
-/// Of a problem with an inner one.
+// These take a problem with an inner one. The first is for CUDA, and the others for the rest, whose launches
+// cost more.
 std::vector<Candidate> nested_window(const Problem& problem);
+std::vector<Candidate> nested_patch(const Problem& problem);
+std::vector<Candidate> nested_rows(const Problem& problem);
 
 // These take every case of their operations.
 std::vector<Candidate> normalization(const Problem& problem);

@@ -92,10 +92,9 @@ Coordinates Product::right_at(const Index& batch, const Index& step, const Index
                           point_at(step / steps_per_tap(), taps_));
 }
 
-Value Product::left_elements(Builder& b, const Callbacks& io, const Index& batch, const Index& row,
+Value Product::left_elements(Builder& b, const Callbacks& io, const Index& batch, Coordinates at,
                              const Index& tap, const Index& channel, int lanes) const {
   const Source& source = io.operands[0];
-  Coordinates at = result_at(batch, row, 0);
   if (convolution_ == nullptr) {
     at.back() = with_lane(channel, lanes);
     return b.cast(source.load(broadcast_to(source.type.shape, at), lanes), accumulator_);
@@ -108,14 +107,18 @@ Value Product::left_elements(Builder& b, const Callbacks& io, const Index& batch
 
 Value Product::left(Builder& b, const Callbacks& io, const Index& batch, const Index& row,
                     const Index& step) const {
+  return left_at(b, io, batch, result_at(batch, row, 0), step);
+}
+
+Value Product::left_at(Builder& b, const Callbacks& io, const Index& batch, const Coordinates& at,
+                       const Index& step) const {
   const Index tap = convolution_ != nullptr ? step / steps_per_tap() : 0;
   const Index first = (convolution_ != nullptr ? step % steps_per_tap() : step) * step_lanes_;
-  if (!is_in_words()) return left_elements(b, io, batch, row, tap, first, step_lanes_);
+  if (!is_in_words()) return left_elements(b, io, batch, at, tap, first, step_lanes_);
 
   std::vector<Value> words;
   for (int part = 0; part < step_lanes_; ++part) {
-    const Value centred =
-        left_elements(b, io, batch, row, tap, (first + part) * bytes_in_word, bytes_in_word);
+    const Value centred = left_elements(b, io, batch, at, tap, (first + part) * bytes_in_word, bytes_in_word);
     const Value bytes = b.apply(
         ScalarOp::bit_and, {b.add(centred, left_shift(b, io, bytes_in_word)), b.literal(centred.type, 255)});
     Value word = b.part(bytes, 0, 1);

@@ -40,6 +40,9 @@ class Product {
   /// One step of one row.
   [[nodiscard]] Value left(Builder& b, const Callbacks& io, const Index& batch, const Index& row,
                            const Index& step) const;
+  /// The same of the row whose first result is `at`.
+  [[nodiscard]] Value left_at(Builder& b, const Callbacks& io, const Index& batch, const Coordinates& at,
+                              const Index& step) const;
   /// A vector of columns for each lane of a step.
   [[nodiscard]] std::vector<Value> right(Builder& b, const Callbacks& io, const Index& batch,
                                          const Index& step, const Index& column) const;
@@ -63,7 +66,7 @@ class Product {
  private:
   [[nodiscard]] ConstantMatrix matrix_of(const Operand& right, int64_t batch) const;
   /// A vector of one row's channels, at one tap.
-  [[nodiscard]] Value left_elements(Builder& b, const Callbacks& io, const Index& batch, const Index& row,
+  [[nodiscard]] Value left_elements(Builder& b, const Callbacks& io, const Index& batch, Coordinates at,
                                     const Index& tap, const Index& channel, int lanes) const;
   [[nodiscard]] Shape partial_shape() const;
 

@@ -126,6 +126,16 @@ Combining combining(const TeamShape& shape, kernel::Type type) {
 
 Team::Team(Builder& b, const TeamShape& shape) : b_(b), shape_(shape), item_(b.items(shape.size())) {}
 
+Value Team::fold_in_turns(Fold how, kernel::Type type, const Index& count, int batch,
+                          const std::function<Value(const Index& step)>& term) const {
+  const kernel::Register own = b_.declare(b_.literal(type, 0));
+  b_.when(kernel::inside(member(), shape_.members), [&] {
+    const Turns turns{known_below(b_, member(), shape_.members), shape_.members, count, batch};
+    b_.assign(own, turns.accumulate(b_, how, type, [&](const Step& step) { return term(step.position); }));
+  });
+  return combine(how, b_.read(own), Audience::first_member);
+}
+
 Value Team::combine(Fold how, Value own, Audience audience) const {
   const int lanes = own.type.lanes;
   const int together = members_in_warp(shape_, own.type.dtype);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <utility>
 #include <vector>
 
 #include "generate/gpu/work.hpp"
@@ -91,11 +92,20 @@ class Team {
  public:
   /// Sets the size of the kernel's work-groups.
   Team(Builder& b, const TeamShape& shape);
+  /// For teams that are only the first items of their group. Neighbouring items must be in different teams,
+  /// with no exchanges. The rest then count as members beyond the last, whose values are left out.
+  Team(Builder& b, const TeamShape& shape, Index item) : b_(b), shape_(shape), item_(std::move(item)) {}
+
+  /// The reduction, in each first member, of what `term` gives for `count` steps, which the members take in
+  /// turn.
+  [[nodiscard]] Value fold_in_turns(Fold how, kernel::Type type, const Index& count, int batch,
+                                    const std::function<Value(const Index& step)>& term) const;
 
   /// The reduction of the members' values, always in the same order. The whole group must reach this, and in
   /// a loop it must pass another barrier before it does so again.
   [[nodiscard]] Value combine(Fold how, Value own, Audience audience) const;
 
+  [[nodiscard]] kernel::Condition is_first_member() const { return kernel::at_most(member(), 0); }
   [[nodiscard]] const Index& item() const { return item_; }
   [[nodiscard]] Index member() const {
     return shape_.members_are_neighbours ? item_ % shape_.members : item_ / shape_.teams;

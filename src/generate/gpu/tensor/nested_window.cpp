@@ -243,7 +243,7 @@ class PatchKernel {
 
 std::vector<Candidate> nested_window(const Problem& problem) {
   const std::optional<NestedWindow> window = NestedWindow::of(problem);
-  if (!window) return {};
+  if (!window || !Factors::applies(*problem.inner)) return {};
   std::vector<Candidate> offers;
   for (const Patching& patching : patchings(problem, *window)) {
     const auto build = [window = *window, patching](Builder& b, const Problem& p, const Callbacks& io) {

@@ -6,7 +6,6 @@
 #include <tuple>
 
 #include "base/arithmetic.hpp"
-#include "generate/channelwise.hpp"
 #include "generate/gpu/teams.hpp"
 #include "generate/window.hpp"
 
@@ -14,16 +13,6 @@ namespace strop::generate::gpu {
 namespace {
 
 constexpr int most_tile_pixels = 512;
-
-std::optional<graph::Window> window_over_images(const Problem& problem) {
-  if (const graph::Window* window = channelwise_window(problem)) return *window;
-  const auto* reduce = problem.as<graph::Reduce>();
-  const Shape image = spatial_part(problem.inner->type.shape);
-  if (reduce == nullptr || !is_static(image)) return std::nullopt;
-  graph::Window whole;
-  for (const Index& extent : image) whole.push_back({extent.value()});
-  return reduce->axes == spatial_axes(whole) ? std::optional(whole) : std::nullopt;
-}
 
 // Patches as equal as they can be.
 std::vector<Patching::Side> sides_along(const NestedWindow::Axis& axis, bool is_only_axis) {
@@ -257,32 +246,6 @@ class PatchSearch {
 };
 
 }  // namespace
-
-std::optional<NestedWindow> NestedWindow::of(const Problem& problem) {
-  const Problem& inner = *problem.inner;
-  const auto* convolution = inner.as<graph::Convolution>();
-  if (convolution == nullptr || convolution->groups != 1 || inner.inner || !Factors::applies(inner) ||
-      !Product(inner).is_packed() || inner.type.dtype != DType::f32 || problem.type.dtype != DType::f32 ||
-      problem.operands[0].type != inner.type) {
-    return std::nullopt;
-  }
-  const std::optional<graph::Window> window = window_over_images(problem);
-  const Shape& input = inner.type.shape;
-  if (!window || window->empty() || window->size() > 2 || problem.type.shape[1] != input[1] ||
-      input[1] % 4 != 0)
-    return std::nullopt;
-
-  NestedWindow nested{.rank = window->size(), .channels = input[1].value()};
-  if (const auto* pool = problem.as<graph::WindowReduce>()) nested.reduction = pool->reduction;
-  if (const auto* reduce = problem.as<graph::Reduce>()) nested.reduction = reduce->reduction;
-  for (size_t i = 0; i < nested.rank; ++i) {
-    const size_t axis = first_spatial_axis + i;
-    // A window that is all padding would still multiply the nearest pixel.
-    if (input[axis].bounds().min < 1) return std::nullopt;
-    nested.axes[2 - nested.rank + i] = {(*window)[i], input[axis], max(problem.type.shape[axis], 0)};
-  }
-  return nested;
-}
 
 std::string to_string(const Patching& p) {
   return format("{}x{} patches in {}x{} blocks of {} lanes; {}", p.sides[0].patch, p.sides[1].patch,
