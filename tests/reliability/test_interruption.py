@@ -39,7 +39,7 @@ def test_compiling_leaves_nothing_in_the_cache(cache_folder):
     assert not list(cache_folder.rglob("*.strop"))
 
 
-@pytest.mark.parametrize("fps", [None, 1e-4])
+@pytest.mark.parametrize("fps", [None, 0.01])
 def test_benchmarking(fps):
     model = strop.compile(models.classifier())
     with ctrl_c(1):
