@@ -63,7 +63,8 @@ bool complete_split(const Problem& problem, const NestedWindow& window, const Pr
     return false;
 
   const int depth = product.step_lanes();
-  const int held = window.reduction ? 0 : window.taps() * split.window_lanes;
+  const bool holds_weights = !window.reduction && single_pixel(problem, window, split).is_unrolled;
+  const int held = holds_weights ? window.taps() * split.window_lanes : 0;
   const int most_registers =
       std::min({gpu.registers_per_item, gpu.registers_per_unit / static_cast<int>(round_up(size, 128)), 128});
   const int of_step = depth * (1 + most_lanes);
@@ -109,7 +110,7 @@ std::vector<PatchSplit> patch_splits(const Problem& problem, const NestedWindow&
   const Product product(*problem.inner);
   std::vector<PatchSplit> all;
   for (const auto& [down, across] :
-       {std::pair{2, 2}, {2, 4}, {4, 4}, {4, 8}, {8, 8}, {4, 16}, {8, 16}, {16, 16}, {1, 64}}) {
+       {std::pair{1, 1}, {2, 2}, {2, 4}, {4, 4}, {4, 8}, {8, 8}, {4, 16}, {8, 16}, {16, 16}, {1, 64}}) {
     PatchSplit split;
     for (size_t axis = 0; const int most : {down, across}) {
       const NestedWindow::Axis& own = window.axes[axis];
