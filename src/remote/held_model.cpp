@@ -54,6 +54,7 @@ class Lease {
   Lease& operator=(const Lease&) = delete;
 
   [[nodiscard]] Handle handle() const { return handle_; }
+  [[nodiscard]] const std::shared_ptr<Agent>& agent() const { return agent_; }
 
  private:
   std::shared_ptr<Agent> agent_;
@@ -63,22 +64,22 @@ class Lease {
 class AgentModel final : public runtime::RemoteModel {
  public:
   AgentModel(std::shared_ptr<Agent> holder, const artifact::Artifact& artifact, Load request)
-      : agent(std::move(holder)), lease(agent), artifact_(artifact) {
+      : lease(std::move(holder)), artifact_(artifact) {
     const auto start = std::chrono::steady_clock::now();
     const artifact::Layout layout = artifact::lay_out(artifact);
     request.model = lease.handle();
     request.plan = artifact::encode_plan(artifact, layout.placement);
-    Message reply = agent->ask(request);
+    Message reply = agent().ask(request);
     if (const auto* lacking = std::get_if<Lacking>(&reply)) {
       for (const uint64_t block : lacking->blocks) {
-        agent->check_reply(block < layout.contents.size());
+        agent().check_reply(block < layout.contents.size());
         loading_.sent_bytes +=
             std::ssize(request.blocks.emplace_back(nullptr, layout.contents[block]).span());
       }
-      reply = agent->ask(request);
+      reply = agent().ask(request);
     }
-    const auto loaded = agent->expect<Loaded>(std::move(reply));
-    agent->check_reply(loaded.program < artifact.programs.size() && loaded.threads > 0);
+    const auto loaded = agent().expect<Loaded>(std::move(reply));
+    agent().check_reply(loaded.program < artifact.programs.size() && loaded.threads > 0);
     loading_ = {loaded.program, loaded.threads, loaded.seconds,
                 std::max(runtime::seconds_since(start) - loaded.seconds, 0.0), loading_.sent_bytes};
   }
@@ -93,10 +94,10 @@ class AgentModel final : public runtime::RemoteModel {
       observe = [&, &memory = mirror.emplace(program())](const Ended& ended) {
         show(ended, memory, *observer);
       };
-    auto ran =
-        agent->expect<Ran>(agent->ask(Run{lease.handle(), arrays_of(inputs), observer != nullptr}, observe));
+    auto ran = agent().expect<Ran>(
+        agent().ask(Run{lease.handle(), arrays_of(inputs), observer != nullptr}, observe));
     check_symbols(ran.symbols);
-    agent->check_reply(ran.outputs.size() == outputs.size());
+    agent().check_reply(ran.outputs.size() == outputs.size());
     for (size_t output = 0; output < outputs.size(); ++output) deliver(ran.outputs[output], outputs[output]);
     return {std::move(ran.symbols), ran.seconds};
   }
@@ -104,18 +105,19 @@ class AgentModel final : public runtime::RemoteModel {
   [[nodiscard]] const artifact::Program& program() const { return artifact_.programs[loading_.program]; }
 
   void check_symbols(std::span<const int64_t> values) const {
-    agent->check_reply(std::ranges::equal(values, artifact_.symbols, [](int64_t value, const Index& symbol) {
+    agent().check_reply(std::ranges::equal(values, artifact_.symbols, [](int64_t value, const Index& symbol) {
       return value >= symbol.bounds().min && value <= symbol.bounds().max;
     }));
   }
 
-  const std::shared_ptr<Agent> agent;
+  [[nodiscard]] Agent& agent() const { return *lease.agent(); }
+
   const Lease lease;
 
  private:
   void deliver(const Bytes& result, const runtime::TensorView& view) const {
     const size_t room = runtime::dense_bytes(view);
-    agent->check_reply(result.size() <= room);
+    agent().check_reply(result.size() <= room);
     if (result.size() == 0) return;
     if (runtime::is_usable_in_place(view)) {
       std::ranges::copy(result.span(), static_cast<std::byte*>(view.data));
@@ -127,13 +129,13 @@ class AgentModel final : public runtime::RemoteModel {
   }
 
   void show(const Ended& ended, Mirror& mirror, const runtime::Observer& observer) const {
-    agent->check_reply(ended.launch < program().launches.size() &&
-                       ended.symbols.size() == artifact_.symbols.size());
+    agent().check_reply(ended.launch < program().launches.size() &&
+                        ended.symbols.size() == artifact_.symbols.size());
     const std::vector<artifact::Argument>& arguments = program().launches[ended.launch].arguments;
-    agent->check_reply(ended.arguments.size() == arguments.size());
+    agent().check_reply(ended.arguments.size() == arguments.size());
     std::vector<void*> addresses;
     for (auto contents = ended.arguments.begin(); const artifact::Argument& argument : arguments) {
-      agent->check_reply(std::ssize(contents->span()) <= argument.bytes);
+      agent().check_reply(std::ssize(contents->span()) <= argument.bytes);
       std::ranges::copy((contents++)->span(), mirror.address_of(argument));
       addresses.push_back(mirror.address_of(argument));
     }
@@ -149,17 +151,17 @@ class AgentRig final : public timing::Rig {
   AgentRig(std::shared_ptr<const runtime::Model> model, std::span<const runtime::TensorView> inputs)
       : model_(std::move(model)),
         held_(dynamic_cast<const AgentModel&>(*model_->remote())),
-        lease_(held_.agent),
+        lease_(held_.lease.agent()),
         request_{held_.lease.handle(), lease_.handle(), arrays_of(inputs)} {}
 
   timing::Round time(const timing::Pace& pace) override {
     auto round = ask<timing::Round>(pace);
     const bool has_stages =
         pace.detail == timing::Detail::stages || (pace.detail != timing::Detail::none && held_.program().gpu);
-    held_.agent->check_reply(!round.ms.empty() && round.stages.empty() != has_stages &&
-                             round.traces.empty() != (pace.detail == timing::Detail::launches));
+    held_.agent().check_reply(!round.ms.empty() && round.stages.empty() != has_stages &&
+                              round.traces.empty() != (pace.detail == timing::Detail::launches));
     for (const runtime::Trace& trace : round.traces) {
-      held_.agent->check_reply(trace.launches.size() == held_.program().launches.size());
+      held_.agent().check_reply(trace.launches.size() == held_.program().launches.size());
       held_.check_symbols(trace.symbols);
     }
     return round;
@@ -171,7 +173,7 @@ class AgentRig final : public timing::Rig {
   template <class Reply>
   Reply ask(const std::optional<timing::Pace>& pace) {
     request_.pace = pace;
-    auto reply = held_.agent->expect<Reply>(held_.agent->ask(request_));
+    auto reply = held_.agent().expect<Reply>(held_.agent().ask(request_));
     request_.inputs.reset();
     return reply;
   }

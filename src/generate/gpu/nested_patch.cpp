@@ -158,9 +158,10 @@ class PlainPatchKernel {
     const Index column = item_ % per_pixel * s_.window_lanes;
     const Index pixel = item_ / per_pixel;
     const Position own{corner_[0] + pixel / s_.patch[1], corner_[1] + pixel % s_.patch[1]};
-    const Coordinates at = coordinates(first_vector_ * most_lanes + column + lane(s_.window_lanes),
-                                       {nearest_within(b_, own[0], window_.axes[0].result),
-                                        nearest_within(b_, own[1], window_.axes[1].result)});
+    const Coordinates at =
+        window_.coordinates(image_, first_vector_ * most_lanes + column + lane(s_.window_lanes),
+                            {nearest_within(b_, own[0], window_.axes[0].result),
+                             nearest_within(b_, own[1], window_.axes[1].result)});
     // These loads are in flight during the product.
     core_.hold_weights(at[1]);
     const auto store = io_.prepare_result(at, s_.window_lanes);
@@ -177,12 +178,7 @@ class PlainPatchKernel {
   }
 
  private:
-  using Position = std::array<Index, 2>;
-
-  [[nodiscard]] Coordinates coordinates(const Index& channel, const Position& position) const {
-    return window_.rank == 1 ? Coordinates{image_, channel, position[1]}
-                             : Coordinates{image_, channel, position[0], position[1]};
-  }
+  using Position = NestedWindow::Position;
 
   // Among the tile's pixels.
   Index place_of(const Coordinates& at) {
@@ -200,8 +196,8 @@ class PlainPatchKernel {
     const Position position{nearest_within(b_, origin_[0] + pixel / s_.tile[1], window_.axes[0].input),
                             nearest_within(b_, origin_[1] + pixel % s_.tile[1], window_.axes[1].input)};
     const Callbacks& inner = *io_.inner;
-    const auto finish =
-        inner.prepare_epilogue(coordinates(vector * most_lanes + lane(most_lanes), position), most_lanes);
+    const auto finish = inner.prepare_epilogue(
+        window_.coordinates(image_, vector * most_lanes + lane(most_lanes), position), most_lanes);
 
     const ConstantMatrix matrix = product_.constants(0);
     const int width = s_.vectors * most_lanes;
@@ -212,7 +208,7 @@ class PlainPatchKernel {
     const int depth = product_.step_lanes();
     const Value total = team.fold_in_turns(
         summing, {DType::f32, most_lanes}, product_.steps(), s_.batch, [&](const Index& step) {
-          const Value left = product_.left_at(b_, inner, 0, coordinates(0, position), step);
+          const Value left = product_.left_at(b_, inner, 0, window_.coordinates(image_, 0, position), step);
           Value sum;
           for (int part = 0; part < depth; ++part) {
             const Value factor = b_.shuffle(left, std::vector<int>(most_lanes, part));

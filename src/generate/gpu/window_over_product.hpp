@@ -15,6 +15,8 @@ struct NestedWindow {
     Index result = 1;
   };
 
+  using Position = std::array<Index, 2>;
+
   /// Nothing if the problem is anything else.
   static std::optional<NestedWindow> of(const Problem& problem);
 
@@ -25,6 +27,9 @@ struct NestedWindow {
   std::optional<graph::Reduction> reduction;  ///< none for a convolution
 
   [[nodiscard]] int taps() const { return static_cast<int>(axes[0].window.size * axes[1].window.size); }
+  [[nodiscard]] Coordinates coordinates(const Index& image, const Index& channel, const Position& at) const {
+    return rank == 1 ? Coordinates{image, channel, at[1]} : Coordinates{image, channel, at[0], at[1]};
+  }
 };
 
 }  // namespace strop::generate::gpu

@@ -101,17 +101,12 @@ class PatchKernel {
 
  private:
   using Store = std::function<void(Value)>;
-  using Pair = std::array<Index, 2>;
+  using Pair = NestedWindow::Position;
 
   struct Pixel {
     Line line;
     Index offset;  // in the tile
   };
-
-  [[nodiscard]] Coordinates coordinates(const Index& channel, const Pair& position) const {
-    return window_.rank == 1 ? Coordinates{image_, channel, position[1]}
-                             : Coordinates{image_, channel, position[0], position[1]};
-  }
 
   [[nodiscard]] Index in_tile(const Pair& position) const {
     return (position[0] * p_.sides[1].reach + position[1]) * p_.pitch;
@@ -155,7 +150,7 @@ class PatchKernel {
       nearest[axis] = min(max(origin_[axis], 0) + step[axis], extent - 1);
       own[axis] = from_origin;
     }
-    return {{coordinates(0, nearest), exists}, in_tile(own)};
+    return {{window_.coordinates(image_, 0, nearest), exists}, in_tile(own)};
   }
 
   std::vector<Store> prepare_pixels() {
@@ -206,7 +201,7 @@ class PatchKernel {
         exists = exists && kernel::at_most(position[axis] + 1, extent);
         position[axis] = max(min(position[axis], extent - 1), 0);
       }
-      const Store store = io_.prepare_result(coordinates(own_channels(), position), p_.lanes);
+      const Store store = io_.prepare_result(window_.coordinates(image_, own_channels(), position), p_.lanes);
       stores.emplace_back([this, exists, store](Value total) { b_.when(exists, [&] { store(total); }); });
     }
     return stores;
@@ -219,7 +214,8 @@ class PatchKernel {
                             in_tile({window_.rank == 1 ? 0 : at[first_spatial_axis], at.back()});
                         return b_.cast_quickly(b_.load(tile_, offset + own_column(), lanes), DType::f32);
                       }};
-    const Coordinates first = coordinates(own_channels(), {b_.named(corner[0]), b_.named(corner[1])});
+    const Coordinates first =
+        window_.coordinates(image_, own_channels(), {b_.named(corner[0]), b_.named(corner[1])});
     for (size_t pixel = 0; const Value total : core_.compute(tile, first)) results[pixel++](total);
   }
 
