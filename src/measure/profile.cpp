@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <deque>
 #include <iterator>
 #include <utility>
 
@@ -47,6 +48,13 @@ void keep_typical(std::vector<Run>& runs, Seconds seconds, std::optional<double>
 
 double all_stages(const runtime::Stages& stages) { return stages.upload + stages.execute + stages.download; }
 
+// One context's part of the timing.
+struct Share {
+  double seconds = 0;
+  size_t fewest_traces = 0;
+  double most_traces = 0;
+};
+
 class Profiler {
  public:
   Profiler(const Subject& subject, const ProfileOptions& options)
@@ -75,36 +83,65 @@ class Profiler {
   }
 
  private:
-  void time_runs() {
-    // Each trace is kept, and these are enough.
+  // On CUDA, a small kernel's time differs by tenths of a microsecond from one context to the next, however
+  // often each is timed. So several share the runs, if there are enough of those and memory is plentiful.
+  [[nodiscard]] int count_contexts(double runs) const {
+    if (!model_.card()) return 1;
+    const double bytes = sum_of(model_.program().gpu->blocks, [](const artifact::DeviceBlock& block) {
+      return block.residence == artifact::Residence::weights ? 0 : static_cast<double>(block.bytes);
+    });
+    const double fitting = static_cast<double>(model_.place().memory_bytes) / 128 / std::max(bytes, 1.0);
+    return static_cast<int>(std::clamp(std::min(runs / 32, fitting), 1.0, 8.0));
+  }
+
+  // Adds the typical runs among those that it times.
+  void time_share(timing::Rig& rig, const Share& share, Lookout& lookout) {
     constexpr int64_t most_in_round = 16;
-    constexpr size_t most_traces = 512;
-    const auto rig = remote::make_rig(profile_.model, *subject_.opened->context, subject_.inputs);
-    const WarmUp warm = warm_up(*rig, options_.seconds.value_or(1) / 2, 1, options_.poll);
-    const double seconds = options_.seconds.value_or(std::clamp(80 * warm.latest_run_ms / 1e3, 0.4, 5.0));
-    const size_t fewest_runs = warm.latest_run_ms < 1000 ? 9 : 3;
-    Lookout lookout(*rig);
-    Samples samples;
-    for (double spent = 0; traces_.size() < fewest_runs || spent < seconds;) {
+    std::vector<Trace> traces;
+    std::vector<runtime::Stages> stages;
+    for (double spent = 0; traces.size() < share.fewest_traces || spent < share.seconds;) {
       // Short runs go on without traces for a while, so that those lie all through the time.
-      const double untraced = seconds * static_cast<double>(traces_.size()) / most_traces - spent;
-      timing::Round round = rig->time({.warm_up = std::max(untraced, 0.0),
-                                       .seconds = std::min(seconds / 10, 0.05),
-                                       .most_runs = most_in_round,
-                                       .detail = timing::Detail::launches});
-      spent += round.seconds + std::max(untraced, 0.0);
-      for (const double ms : round.ms) samples.add(ms);
-      std::ranges::move(round.traces, std::back_inserter(traces_));
-      std::ranges::move(round.stages, std::back_inserter(stages_));
+      const double untraced =
+          std::max(share.seconds * static_cast<double>(traces.size()) / share.most_traces - spent, 0.0);
+      timing::Round round = rig.time({.warm_up = untraced,
+                                      .seconds = std::min(share.seconds / 10, 0.05),
+                                      .most_runs = most_in_round,
+                                      .detail = timing::Detail::launches});
+      spent += round.seconds + untraced;
+      for (const double ms : round.ms) samples_.add(ms);
+      std::ranges::move(round.traces, std::back_inserter(traces));
+      std::ranges::move(round.stages, std::back_inserter(stages));
       lookout.glance();
       if (options_.poll) options_.poll();
     }
+    const double median = samples_.summary().median / 1e3;
+    keep_typical(traces, &Trace::seconds, is_on_gpu_ ? std::nullopt : std::optional(median));
+    keep_typical(stages, all_stages);
+    std::ranges::move(traces, std::back_inserter(traces_));
+    std::ranges::move(stages, std::back_inserter(stages_));
+  }
+
+  void time_runs() {
+    // Each trace is kept, and these are enough.
+    constexpr double most_traces = 512;
+    const auto rig = remote::make_rig(profile_.model, *subject_.opened->context, subject_.inputs);
+    const WarmUp warm = warm_up(*rig, options_.seconds.value_or(1) / 2, 1, options_.poll);
+    const double run_seconds = warm.latest_run_ms / 1e3;
+    const double seconds = options_.seconds.value_or(std::clamp(80 * run_seconds, 0.4, 5.0));
+    const int contexts = count_contexts(seconds / run_seconds);
+    const Share share{seconds / contexts, run_seconds < 1 ? 9U : 3U, most_traces / contexts};
+    Lookout lookout(*rig);
+    time_share(*rig, share, lookout);
+    // They all stay, so that none takes an earlier one's place in memory.
+    for (std::deque<runtime::Context> others; std::ssize(others) + 1 < contexts;) {
+      const auto other =
+          remote::make_rig(profile_.model, others.emplace_back(profile_.model), subject_.inputs);
+      other->time({.warm_up = share.seconds / 10});
+      time_share(*other, share, lookout);
+    }
     profile_.conditions = lookout.finish();
-    profile_.latency_ms = samples.summary();
-    profile_.runs = samples.count();
-    const double median = profile_.latency_ms.median / 1e3;
-    keep_typical(traces_, &Trace::seconds, is_on_gpu_ ? std::nullopt : std::optional(median));
-    keep_typical(stages_, all_stages);
+    profile_.latency_ms = samples_.summary();
+    profile_.runs = samples_.count();
     if (!is_on_gpu_) return;
     const timing::Round plain = rig->time({.seconds = std::min(seconds / 4, 0.1)});
     awake_share_ = std::min(plain.caller_cpu_seconds / plain.seconds, 1.0);
@@ -335,6 +372,7 @@ class Profiler {
   const std::vector<artifact::Launch>& launches_;
   bool is_on_gpu_;
   Profile profile_;
+  Samples samples_;
   std::vector<Trace> traces_;
   std::vector<runtime::Stages> stages_;
   double awake_share_ = 1;  // of a GPU's host thread

@@ -132,26 +132,27 @@ def test_ceilings_are_measured_once_for_each_number_of_threads(tmp_path, monkeyp
     assert not strop.compile(model, threads=1, cache=False).profile(seconds=BRIEFLY).ceilings.from_cache
 
 
+def profile_on_small_card(cli, model, *options, card="90"):
+    settings = {"CARDS": card, "UNITS": "1", "MEMORY": str(16 << 20)}
+    environment = os.environ | {f"STROP_STANDIN_{name}": value for name, value in settings.items()}
+    command = [WITH_CUDA, cli.path, "profile", models.save(model, "m.onnx"), "--device=cuda", "--json"]
+    return json.loads(subprocess.check_output([*command, *options], env=environment))
+
+
 @pytest.mark.parametrize(("card", "precision"), [("90", "f16"), ("80", "tf32")])
 def test_cuda_has_a_ceiling_for_its_tensor_cores(cli, card, precision):
-    small_card = {
-        "STROP_STANDIN_CARDS": card,
-        "STROP_STANDIN_UNITS": "1",
-        "STROP_STANDIN_MEMORY": str(16 << 20),
-    }
-    path = models.save(product(64), "m.onnx")
-    command = [
-        WITH_CUDA,
-        cli.path,
-        "profile",
-        path,
-        "--device=cuda",
-        f"--precision={precision}",
-        "--seconds=0.01",
-    ]
-    profile = json.loads(subprocess.check_output([*command, "--json"], env=os.environ | small_card))
+    profile = profile_on_small_card(cli, product(64), f"--precision={precision}", "--seconds=0.01", card=card)
     assert profile["ceilings"]["matrix_flops_per_second"] > 0
     assert [kernel["flops"] for kernel in profile["kernels"]] == [2 * 64 * 96 * 80]
+
+
+@pytest.mark.parametrize("most_rows", [8, 65536])
+def test_cuda_shares_short_runs_among_the_contexts_that_fit(cli, most_rows):
+    """With 65536 rows, a context takes a quarter of the card."""
+    model = models.make_model([helper.make_node("Relu", ["x"], ["y"])], {"x": ("n", 8)}, {"y": ("n", 8)}, {})
+    np.save("x.npy", models.random_array(4, 8))
+    profile = profile_on_small_card(cli, model, f"--dim=n=1..{most_rows}", "--input=x.npy", "--seconds=0.4")
+    assert [(kernel["runs"], kernel["flops"]) for kernel in profile["kernels"]] == [(1, 4 * 8)]
 
 
 def test_a_result_prints_in_a_terminal_and_a_notebook():
