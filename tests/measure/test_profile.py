@@ -1,14 +1,12 @@
 import json
 import math
-import os
-import subprocess
 
 import numpy as np
 import pytest
 import small_models as models
 from onnx import helper
 from processes import PROCESSORS
-from tested_devices import APIS, WITH_CUDA, resolve
+from tested_devices import APIS, on_standin, resolve
 
 import strop
 
@@ -133,10 +131,8 @@ def test_ceilings_are_measured_once_for_each_number_of_threads(tmp_path, monkeyp
 
 
 def profile_on_small_card(cli, model, *options, card="90"):
-    settings = {"CARDS": card, "UNITS": "1", "MEMORY": str(16 << 20)}
-    environment = os.environ | {f"STROP_STANDIN_{name}": value for name, value in settings.items()}
-    command = [WITH_CUDA, cli.path, "profile", models.save(model, "m.onnx"), "--device=cuda", "--json"]
-    return json.loads(subprocess.check_output([*command, *options], env=environment))
+    command = [cli.path, "profile", models.save(model, "m.onnx"), "--device=cuda", "--json", *options]
+    return json.loads(on_standin(*command, cards=card, units=1, memory=16 << 20).stdout)
 
 
 @pytest.mark.parametrize(("card", "precision"), [("90", "f16"), ("80", "tf32")])
@@ -147,7 +143,7 @@ def test_cuda_has_a_ceiling_for_its_tensor_cores(cli, card, precision):
 
 
 @pytest.mark.parametrize("most_rows", [8, 65536])
-def test_cuda_shares_short_runs_among_the_contexts_that_fit(cli, most_rows):
+def test_a_cuda_profile_of_short_runs_fits_the_card(cli, most_rows):
     """With 65536 rows, a context takes a quarter of the card."""
     model = models.make_model([helper.make_node("Relu", ["x"], ["y"])], {"x": ("n", 8)}, {"y": ("n", 8)}, {})
     np.save("x.npy", models.random_array(4, 8))

@@ -1,25 +1,13 @@
 """CUDA's devices, programs and refusals, on the stand-in for its driver."""
 
 import json
-import os
-import subprocess
 import sys
 from pathlib import Path
 
 import onnx
 import pytest
 from onnx_cases import parse_model
-from tested_devices import EXECUTABLE, WITH_CUDA
-
-
-def on_standin(*command, status=0, **settings):
-    environment = {f"STROP_STANDIN_{name.upper()}": str(value) for name, value in settings.items()}
-    environment["PYTHONPATH"] = os.pathsep.join(sys.path)
-    done = subprocess.run(
-        [WITH_CUDA, *command], env=os.environ | environment, capture_output=True, text=True, check=False
-    )
-    assert done.returncode == status, done.stdout + done.stderr
-    return done
+from tested_devices import EXECUTABLE, on_standin
 
 
 def bench(model, device="cuda", **settings):

@@ -35,6 +35,16 @@ IS_ON_STANDIN = "standin" in Path(os.environ.get("STROP_NVRTC", "")).name
 MOST_BYTES_OF_SIZES = 1024
 
 
+def on_standin(*command, status=0, **settings):
+    environment = {f"STROP_STANDIN_{name.upper()}": str(value) for name, value in settings.items()}
+    environment["PYTHONPATH"] = os.pathsep.join(sys.path)
+    done = subprocess.run(
+        [WITH_CUDA, *command], env=os.environ | environment, capture_output=True, text=True, check=False
+    )
+    assert done.returncode == status, done.stdout + done.stderr
+    return done
+
+
 def cases_by_device(on_named, **sampled):
     """Pairs of a device and a case, to parametrise with. `sampled` has the cases for the CPU or an API."""
     if not IS_ON_STANDIN:
