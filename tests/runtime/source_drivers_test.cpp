@@ -13,6 +13,7 @@
 #include "runtime/devices.hpp"
 #include "runtime/drivers/common.hpp"
 #include "runtime/drivers/gpu.hpp"
+#include "runtime/drivers/opencl/marks.hpp"
 #include "support/gpus.hpp"
 #include "support/refusal.hpp"
 #include "support/scratch_folder.hpp"
@@ -123,6 +124,22 @@ TEST_P(SourceDriver, WritesAndCopiesKeepTheirPlaceAmongLaunches) {
   EXPECT_EQ(std::ranges::count(chain.host(2), 22), 64);
   EXPECT_TRUE(std::ranges::is_sorted(seconds));
   EXPECT_LT(seconds.front(), seconds.back());
+}
+
+TEST(OpenclMarks, LeaveOutTheWaitForALoneCommandButNotThoseAmongSeveral) {
+  // Each command with an event takes 2 s, and then the device waits 8 s for the next.
+  constexpr int64_t second = 1'000'000'000;
+  const auto start_of = [](size_t event) { return (5 + 10 * static_cast<int64_t>(event)) * second; };
+  const auto times_of = [&](const std::vector<opencl::Mark>& marks) {
+    std::vector<double> seconds(marks.size());
+    opencl::read_marks(marks, start_of, [&](size_t event) { return start_of(event) + 2 * second; }, seconds);
+    return seconds;
+  };
+  const auto are = [](const std::vector<double>& seconds) {
+    return ::testing::Pointwise(::testing::DoubleEq(), seconds);
+  };
+  EXPECT_THAT(times_of({{0, 0}, {0, 1}, {1, 1}, {1, 0}, {2, 1}}), are({0, 2, 4, 4, 6}));
+  EXPECT_THAT(times_of({{0, 0}, {1, 2}, {2, 30}, {3, 1}}), are({0, 12, 22, 24}));
 }
 
 TEST_P(SourceDriver, TimesEachOfManyWritesAndLaunches) {

@@ -91,6 +91,7 @@ class Queue {
   virtual size_t prepare(size_t kernel, std::span<const Range> arguments) = 0;
   /// Returns when all have ended, with the same results as if each had waited for the one before. A list
   /// that comes again is replayed, where the API can. `seconds` gets one time for each mark, from any origin.
+  /// Those may leave out the wait for a command that is alone between two marks.
   virtual void run(std::span<const Command> commands, std::span<double> seconds) = 0;
   /// Null but on CUDA.
   [[nodiscard]] virtual Sharing* sharing() { return nullptr; }

@@ -3,6 +3,7 @@
 
 #include "base/error.hpp"
 #include "runtime/drivers/opencl/device.hpp"
+#include "runtime/drivers/opencl/marks.hpp"
 
 namespace strop::runtime::opencl {
 namespace {
@@ -39,7 +40,7 @@ class Queue final : public gpu::Queue {
     // A queue that can tell times is slower even when none is asked for.
     if (!seconds.empty() && !timed_) timed_ = device_.new_queue(CL_QUEUE_PROFILING_ENABLE);
     stream_ = (seconds.empty() ? plain_ : timed_).get();
-    readings_.clear();
+    marks_.clear();
     events_.clear();
     try {
       enqueue(commands);
@@ -49,9 +50,10 @@ class Queue final : public gpu::Queue {
       throw;
     }
     device_.check(finish(), "finish a run");
-    const int64_t origin = seconds.empty() ? 0 : nanoseconds(readings_.at(0));
-    for (size_t i = 0; i < seconds.size(); ++i)
-      seconds[i] = static_cast<double>(nanoseconds(readings_.at(i)) - origin) * 1e-9;
+    ensure(seconds.size() <= marks_.size(), "each time has a mark");
+    read_marks(
+        marks_, [&](size_t event) { return nanoseconds(event, CL_PROFILING_COMMAND_START); },
+        [&](size_t event) { return nanoseconds(event, CL_PROFILING_COMMAND_END); }, seconds);
   }
 
  private:
@@ -59,13 +61,6 @@ class Queue final : public gpu::Queue {
     Owned<cl_kernel> kernel;
     size_t group_size = 1;
     std::vector<const Buffer*> shared;
-  };
-
-  /// A mark is the end of the command before it, or else the start of the first: not every driver times
-  /// markers.
-  struct Reading {
-    size_t event = 0;
-    cl_profiling_info moment = CL_PROFILING_COMMAND_END;
   };
 
   static bool is_work(const gpu::Command& command) {
@@ -77,14 +72,13 @@ class Queue final : public gpu::Queue {
   void enqueue(std::span<const gpu::Command> commands) {
     const auto is_mark = [](const gpu::Command& command) { return command.kind == Kind::mark; };
     size_t queued = 0;
+    size_t marked = 0;
     for (auto command = commands.begin(); command != commands.end(); ++command) {
-      if (is_mark(*command)) {
-        readings_.push_back(queued == 0 ? Reading{0, CL_PROFILING_COMMAND_START}
-                                        : Reading{events_.size() - 1});
-      }
+      if (is_mark(*command))
+        marks_.push_back({queued == 0 ? 0 : events_.size() - 1, queued - std::exchange(marked, queued)});
       if (!is_work(*command)) continue;
       const bool is_timed =
-          (queued == 0 && !readings_.empty()) ||
+          (queued == 0 && !marks_.empty()) ||
           std::any_of(command + 1, std::find_if(command + 1, commands.end(), is_work), is_mark);
       cl_event event = nullptr;
       enqueue(*command, is_timed ? &event : nullptr);
@@ -144,12 +138,10 @@ class Queue final : public gpu::Queue {
     return status == CL_SUCCESS ? outcome : status;
   }
 
-  int64_t nanoseconds(const Reading& reading) {
-    if (events_.empty()) return 0;
+  int64_t nanoseconds(size_t event, cl_profiling_info moment) {
     cl_ulong time = 0;
-    device_.check(
-        cl_.GetEventProfilingInfo(events_[reading.event].get(), reading.moment, sizeof time, &time, nullptr),
-        "read its clock");
+    device_.check(cl_.GetEventProfilingInfo(events_[event].get(), moment, sizeof time, &time, nullptr),
+                  "read its clock");
     return static_cast<int64_t>(time);
   }
 
@@ -162,7 +154,7 @@ class Queue final : public gpu::Queue {
   cl_command_queue stream_ = nullptr;
   std::vector<const Buffer*> lent_;
   std::vector<Owned<cl_event>> events_;
-  std::vector<Reading> readings_;
+  std::vector<Mark> marks_;
 };
 
 }  // namespace
