@@ -1,9 +1,7 @@
 """Metal's devices, commands and refusals, on the stand-in for Apple's libraries."""
 
 import json
-import os
 import re
-import subprocess
 import sys
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 import small_models as models
-from tested_devices import EXECUTABLE
+from tested_devices import EXECUTABLE, on_standin
 
 pytestmark = pytest.mark.skipif(sys.platform == "darwin", reason="a Mac has Metal itself: make check-mac")
 
@@ -34,12 +32,7 @@ class Mac:
 
     def start(self, *command, status=0, **settings):
         self.log.write_text("")
-        settings["log"] = self.log
-        environment = {f"STROP_STANDIN_{name.upper()}": str(value) for name, value in settings.items()}
-        environment = os.environ | environment | {"PYTHONPATH": os.pathsep.join(sys.path)}
-        del environment["STROP_SEPARATE_MEMORY"]
-        done = subprocess.run([WITH_METAL, *command], env=environment, capture_output=True, text=True)
-        assert done.returncode == status, done.stdout + done.stderr
+        done = on_standin(*command, status=status, starter=WITH_METAL, log=self.log, **settings)
         assert "Metal stand-in:" not in done.stderr
         return done
 
@@ -66,6 +59,7 @@ class Mac:
 @pytest.fixture
 def mac(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("STROP_SEPARATE_MEMORY")
     models.save(models.classifier(), "m.onnx")
     np.save("x.npy", models.random_array(1, 3, 12, 12))
     return Mac(tmp_path)

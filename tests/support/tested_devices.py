@@ -35,11 +35,11 @@ IS_ON_STANDIN = "standin" in Path(os.environ.get("STROP_NVRTC", "")).name
 MOST_BYTES_OF_SIZES = 1024
 
 
-def on_standin(*command, status=0, **settings):
+def on_standin(*command, status=0, starter=WITH_CUDA, **settings):
     environment = {f"STROP_STANDIN_{name.upper()}": str(value) for name, value in settings.items()}
     environment["PYTHONPATH"] = os.pathsep.join(sys.path)
     done = subprocess.run(
-        [WITH_CUDA, *command], env=os.environ | environment, capture_output=True, text=True, check=False
+        [starter, *command], env=os.environ | environment, capture_output=True, text=True, check=False
     )
     assert done.returncode == status, done.stdout + done.stderr
     return done
