@@ -71,6 +71,7 @@ class ProfileResult(Measurement):
     kernels: tuple[KernelProfile, ...]
     overheads: tuple[Overhead, ...]
     overlap_ms: float
+    contexts: int
     thread_times: tuple[ThreadTime, ...]
     ceilings: Ceilings
     _profile: _compiler.Profile = field(compare=False)

@@ -1,6 +1,3 @@
-// Plain and timed runs take turns. The rows are means over the timed runs that took about as long as the
-// median, so that they add up, which each row's own median would not.
-//
 // A GPU reads its clock between launches, which costs time and keeps them from overlapping. The first is
 // measured on the smallest kernels and taken off. What remains is set against runs that read the clock only
 // around all the launches: a shortfall is the gaps, and an excess is the overlap.
@@ -8,12 +5,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <deque>
-#include <iterator>
 #include <utility>
 
 #include "measure/diagnosis.hpp"
 #include "measure/statistics.hpp"
+#include "measure/timed_runs.hpp"
 #include "remote/agent.hpp"
 #include "runtime/shapes.hpp"
 
@@ -22,38 +18,6 @@ namespace {
 
 using artifact::Action;
 using runtime::Trace;
-
-template <class Range, class Value>
-double sum_of(const Range& items, Value value) {
-  double sum = 0;
-  for (const auto& item : items) sum += std::invoke(value, item);
-  return sum;
-}
-
-template <class Range, class Value>
-double mean_of(const Range& items, Value value) {
-  return sum_of(items, value) / static_cast<double>(items.size());
-}
-
-// Keeps the third whose times are nearest to `typical`, the nearest first.
-template <class Run, class Seconds>
-void keep_typical(std::vector<Run>& runs, Seconds seconds, std::optional<double> typical = {}) {
-  if (runs.empty()) return;
-  std::vector<double> times(runs.size());
-  std::ranges::transform(runs, times.begin(), seconds);
-  const double middle = typical.value_or(median_of(times));
-  std::ranges::sort(runs, {}, [&](const Run& run) { return std::abs(std::invoke(seconds, run) - middle); });
-  runs.resize((runs.size() + 2) / 3);
-}
-
-double all_stages(const runtime::Stages& stages) { return stages.upload + stages.execute + stages.download; }
-
-// One context's part of the timing.
-struct Share {
-  double seconds = 0;
-  size_t fewest_traces = 0;
-  double most_traces = 0;
-};
 
 class Profiler {
  public:
@@ -66,7 +30,11 @@ class Profiler {
         profile_{.setting = setting_of(subject), .model = subject.opened->model} {}
 
   Profile run() && {
-    time_runs();
+    timed_ = time_runs(subject_, options_.seconds, options_.poll);
+    profile_.conditions = timed_.conditions;
+    profile_.latency_ms = timed_.samples.summary();
+    profile_.runs = timed_.samples.count();
+    profile_.contexts = timed_.contexts;
     profile_.setting.network_ms = network_ms(subject_);
     if (is_on_gpu_) time_on_cpu();
     Ceilings ceilings = ceilings_of(device_request());
@@ -83,70 +51,6 @@ class Profiler {
   }
 
  private:
-  // On CUDA, a small kernel's time differs by tenths of a microsecond from one context to the next, however
-  // often each is timed. So several share the runs, if there are enough of those and memory is plentiful.
-  [[nodiscard]] int count_contexts(double runs) const {
-    if (!model_.card()) return 1;
-    const double bytes = sum_of(model_.program().gpu->blocks, [](const artifact::DeviceBlock& block) {
-      return block.residence == artifact::Residence::weights ? 0 : static_cast<double>(block.bytes);
-    });
-    const double fitting = static_cast<double>(model_.place().memory_bytes) / 128 / std::max(bytes, 1.0);
-    return static_cast<int>(std::clamp(std::min(runs / 32, fitting), 1.0, 8.0));
-  }
-
-  // Adds the typical runs among those that it times.
-  void time_share(timing::Rig& rig, const Share& share, Lookout& lookout) {
-    constexpr int64_t most_in_round = 16;
-    std::vector<Trace> traces;
-    std::vector<runtime::Stages> stages;
-    for (double spent = 0; traces.size() < share.fewest_traces || spent < share.seconds;) {
-      // Short runs go on without traces for a while, so that those lie all through the time.
-      const double untraced =
-          std::max(share.seconds * static_cast<double>(traces.size()) / share.most_traces - spent, 0.0);
-      timing::Round round = rig.time({.warm_up = untraced,
-                                      .seconds = std::min(share.seconds / 10, 0.05),
-                                      .most_runs = most_in_round,
-                                      .detail = timing::Detail::launches});
-      spent += round.seconds + untraced;
-      for (const double ms : round.ms) samples_.add(ms);
-      std::ranges::move(round.traces, std::back_inserter(traces));
-      std::ranges::move(round.stages, std::back_inserter(stages));
-      lookout.glance();
-      if (options_.poll) options_.poll();
-    }
-    const double median = samples_.summary().median / 1e3;
-    keep_typical(traces, &Trace::seconds, is_on_gpu_ ? std::nullopt : std::optional(median));
-    keep_typical(stages, all_stages);
-    std::ranges::move(traces, std::back_inserter(traces_));
-    std::ranges::move(stages, std::back_inserter(stages_));
-  }
-
-  void time_runs() {
-    // Each trace is kept, and these are enough.
-    constexpr double most_traces = 512;
-    const auto rig = remote::make_rig(profile_.model, *subject_.opened->context, subject_.inputs);
-    const WarmUp warm = warm_up(*rig, options_.seconds.value_or(1) / 2, 1, options_.poll);
-    const double run_seconds = warm.latest_run_ms / 1e3;
-    const double seconds = options_.seconds.value_or(std::clamp(80 * run_seconds, 0.4, 5.0));
-    const int contexts = count_contexts(seconds / run_seconds);
-    const Share share{seconds / contexts, run_seconds < 1 ? 9U : 3U, most_traces / contexts};
-    Lookout lookout(*rig);
-    time_share(*rig, share, lookout);
-    // They all stay, so that none takes an earlier one's place in memory.
-    for (std::deque<runtime::Context> others; std::ssize(others) + 1 < contexts;) {
-      const auto other =
-          remote::make_rig(profile_.model, others.emplace_back(profile_.model), subject_.inputs);
-      other->time({.warm_up = share.seconds / 10});
-      time_share(*other, share, lookout);
-    }
-    profile_.conditions = lookout.finish();
-    profile_.latency_ms = samples_.summary();
-    profile_.runs = samples_.count();
-    if (!is_on_gpu_) return;
-    const timing::Round plain = rig->time({.seconds = std::min(seconds / 4, 0.1)});
-    awake_share_ = std::min(plain.caller_cpu_seconds / plain.seconds, 1.0);
-  }
-
   void time_on_cpu() {
     if (!options_.for_cpu) return;
     const runtime::Device cpu = cpu_beside(model_.place());
@@ -199,7 +103,7 @@ class Profiler {
   }
 
   [[nodiscard]] int64_t value_of(const Index& index) const {
-    return runtime::value_of(index, model_.artifact(), traces_[0].symbols);
+    return runtime::value_of(index, model_.artifact(), timed_.traces[0].symbols);
   }
 
   [[nodiscard]] std::vector<TensorType> actual(std::vector<TensorType> types) const {
@@ -218,14 +122,14 @@ class Profiler {
   }
 
   [[nodiscard]] double ms_of(size_t launch) const {
-    return 1e3 * mean_of(traces_, [&](const Trace& trace) { return trace.launches[launch].seconds; });
+    return 1e3 * mean_of(timed_.traces, [&](const Trace& trace) { return trace.launches[launch].seconds; });
   }
 
   // Layers may share their weights.
   [[nodiscard]] double weights_of_run() const {
     double read = 0;
     for (size_t number = 0; const artifact::Launch& launch : launches_) {
-      if (traces_[0].launches[number++].runs > 0 && launch.workload)
+      if (timed_.traces[0].launches[number++].runs > 0 && launch.workload)
         read += counts_of(*launch.workload).weight_bytes;
     }
     return std::min(read, sum_of(model_.artifact().segments,
@@ -250,7 +154,7 @@ class Profiler {
 
   // Less what reading the clock added, though no launch costs nothing.
   [[nodiscard]] double device_ms_of(size_t launch, const Ceilings& ceilings) const {
-    const double runs_in_ms = 1e3 * static_cast<double>(traces_[0].launches[launch].runs);
+    const double runs_in_ms = 1e3 * static_cast<double>(timed_.traces[0].launches[launch].runs);
     const double timed = ms_of(launch);
     return std::max(timed - ceilings.clock_seconds * runs_in_ms,
                     std::min(timed, ceilings.launch_seconds * runs_in_ms));
@@ -261,7 +165,7 @@ class Profiler {
     const double all_weights = weights_of_run();
     for (size_t number = 0; number < launches_.size(); ++number) {
       const artifact::Launch& launch = launches_[number];
-      const int64_t runs = traces_[0].launches[number].runs;
+      const int64_t runs = timed_.traces[0].launches[number].runs;
       if (runs == 0 || !launch.has_kernel()) continue;
       const bool is_on_host = is_on_gpu_ && launch.action == Action::host;
       KernelProfile& kernel = profile_.kernels.emplace_back(KernelProfile{
@@ -293,14 +197,14 @@ class Profiler {
   void add_cpu_overheads() {
     using enum Overhead::Kind;
     profile_.overheads = {
-        {before, "checking inputs and waking threads", 1e3 * mean_of(traces_, &Trace::before)},
-        {gaps, "gaps between kernels", 1e3 * mean_of(traces_, &Trace::between)},
-        {after, "returning the outputs", 1e3 * mean_of(traces_, &Trace::after)}};
-    profile_.spans = traces_[0].spans;
-    profile_.threads.assign(traces_[0].threads.size(), {});
+        {before, "checking inputs and waking threads", 1e3 * mean_of(timed_.traces, &Trace::before)},
+        {gaps, "gaps between kernels", 1e3 * mean_of(timed_.traces, &Trace::between)},
+        {after, "returning the outputs", 1e3 * mean_of(timed_.traces, &Trace::after)}};
+    profile_.spans = timed_.traces[0].spans;
+    profile_.threads.assign(timed_.traces[0].threads.size(), {});
     for (size_t thread = 0; thread < profile_.threads.size(); ++thread) {
       for (const auto state : {&Trace::Thread::working, &Trace::Thread::spinning, &Trace::Thread::sleeping}) {
-        profile_.threads[thread].*state = mean_of(traces_, [&](const Trace& trace) {
+        profile_.threads[thread].*state = mean_of(timed_.traces, [&](const Trace& trace) {
           return thread < trace.threads.size() ? trace.threads[thread].*state : 0;
         });
       }
@@ -344,10 +248,10 @@ class Profiler {
   void add_gpu_overheads(const Ceilings& ceilings) {
     using enum Overhead::Kind;
     using runtime::Stages;
-    const auto ms = [&](auto stage) { return 1e3 * mean_of(stages_, stage); };
+    const auto ms = [&](auto stage) { return 1e3 * mean_of(timed_.stages, stage); };
     const double latency = profile_.latency_ms.median;
     // Each of the three stages ends with a reading of the clock, which a plain run does without.
-    const double reading = std::clamp((ms(all_stages) - latency) / 3, 0.0, 1e3 * ceilings.clock_seconds);
+    const double reading = std::clamp((ms(&Stages::total) - latency) / 3, 0.0, 1e3 * ceilings.clock_seconds);
     const auto plain_ms = [&](auto stage) { return std::max(ms(stage) - reading, ms(stage) / 2); };
     const double inner = inner_copies_ms(ceilings);
     const double unexplained = plain_ms(&Stages::execute) - ms(&Stages::waits) - inner - profile_.kernel_ms();
@@ -357,12 +261,12 @@ class Profiler {
                           {copies, "copies between kernels", inner},
                           {waits, "waits for the host", ms(&Stages::waits)},
                           {download, "download", plain_ms(&Stages::download)},
-                          {after, "submitting and awaiting", std::max(latency - ms(all_stages), 0.0)}};
+                          {after, "submitting and awaiting", std::max(latency - ms(&Stages::total), 0.0)}};
     std::erase_if(profile_.overheads, [](const Overhead& row) {
       return (row.kind == copies || row.kind == waits) && row.ms == 0;
     });
-    const double awake = awake_share_ * latency / 1e3;
-    const double working = std::min(mean_of(stages_, &Stages::outside_driver), awake);
+    const double awake = timed_.awake_share * latency / 1e3;
+    const double working = std::min(mean_of(timed_.stages, &Stages::outside_driver), awake);
     profile_.threads = {{working, awake - working, latency / 1e3 - awake}};
   }
 
@@ -372,10 +276,7 @@ class Profiler {
   const std::vector<artifact::Launch>& launches_;
   bool is_on_gpu_;
   Profile profile_;
-  Samples samples_;
-  std::vector<Trace> traces_;
-  std::vector<runtime::Stages> stages_;
-  double awake_share_ = 1;  // of a GPU's host thread
+  TimedRuns timed_;
   std::optional<Ceilings> of_host_;
 };
 

@@ -65,6 +65,7 @@ struct Profile {
   std::shared_ptr<const runtime::Model> model;
   Latency latency_ms;  ///< of runs that were not profiled, each just before one that was
   int64_t runs = 0;
+  int contexts = 1;                    ///< that shared the runs
   std::vector<KernelProfile> kernels;  ///< those that ran, in their order
   std::vector<Overhead> overheads;
   /// By which a GPU's kernels, timed one by one, took longer than together. It has been taken off their

@@ -1,11 +1,24 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <span>
 #include <string>
 #include <vector>
 
 namespace strop::measure {
+
+template <class Range, class Value>
+double sum_of(const Range& items, Value value) {
+  double sum = 0;
+  for (const auto& item : items) sum += std::invoke(value, item);
+  return sum;
+}
+
+template <class Range, class Value>
+double mean_of(const Range& items, Value value) {
+  return sum_of(items, value) / static_cast<double>(items.size());
+}
 
 /// Of at least one value.
 double median_of(std::vector<double> values);

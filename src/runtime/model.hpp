@@ -38,6 +38,8 @@ struct Stages {
   double download = 0;        ///< the outputs' way back, and the host's copy
   double waits = 0;           ///< the part of `execute` that went on turning to the host and back
   double outside_driver = 0;  ///< how long the caller's thread was neither submitting nor waiting
+
+  [[nodiscard]] double total() const { return upload + execute + download; }
 };
 
 /// A launch that has just ended. Its memory, or a copy of what is on a GPU, stays as it is until the observer

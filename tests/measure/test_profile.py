@@ -11,6 +11,7 @@ from tested_devices import APIS, on_standin, resolve
 import strop
 
 BRIEFLY = 0.02
+SMALL_CARD = 16 << 20
 
 
 def kernels_of(model, inputs=None, device="cpu", **options):
@@ -130,9 +131,10 @@ def test_ceilings_are_measured_once_for_each_number_of_threads(tmp_path, monkeyp
     assert not strop.compile(model, threads=1, cache=False).profile(seconds=BRIEFLY).ceilings.from_cache
 
 
-def profile_on_small_card(cli, model, *options, card="90"):
+def profile_on_small_card(cli, model, *options, card="90", free=SMALL_CARD):
     command = [cli.path, "profile", models.save(model, "m.onnx"), "--device=cuda", "--json", *options]
-    return json.loads(on_standin(*command, cards=card, units=1, memory=16 << 20).stdout)
+    done = on_standin(*command, cards=card, units=1, memory=SMALL_CARD, taken=SMALL_CARD - free)
+    return json.loads(done.stdout)
 
 
 @pytest.mark.parametrize(("card", "precision"), [("90", "f16"), ("80", "tf32")])
@@ -142,13 +144,22 @@ def test_cuda_has_a_ceiling_for_its_tensor_cores(cli, card, precision):
     assert [kernel["flops"] for kernel in profile["kernels"]] == [2 * 64 * 96 * 80]
 
 
-@pytest.mark.parametrize("most_rows", [8, 65536])
-def test_a_cuda_profile_of_short_runs_fits_the_card(cli, most_rows):
-    """With 65536 rows, a context takes a quarter of the card."""
+def contexts_of_short_runs(cli, most_rows, **card):
+    """A context takes 64 bytes of the card for each row."""
     model = models.make_model([helper.make_node("Relu", ["x"], ["y"])], {"x": ("n", 8)}, {"y": ("n", 8)}, {})
     np.save("x.npy", models.random_array(4, 8))
-    profile = profile_on_small_card(cli, model, f"--dim=n=1..{most_rows}", "--input=x.npy", "--seconds=0.4")
+    options = [f"--dim=n=1..{most_rows}", "--input=x.npy", "--seconds=1"]
+    profile = profile_on_small_card(cli, model, *options, **card)
     assert [(kernel["runs"], kernel["flops"]) for kernel in profile["kernels"]] == [(1, 4 * 8)]
+    return profile["contexts"]
+
+
+def test_contexts_share_a_cuda_profile_as_far_as_the_card_has_room(cli, monkeypatch, tmp_path):
+    # Where load cannot be read, the cached ceilings stand. The probes would not fit the full card.
+    monkeypatch.setenv("STROP_SYSTEM_ROOT", str(tmp_path / "empty"))
+    assert contexts_of_short_runs(cli, 256) > 1
+    assert contexts_of_short_runs(cli, 65536) == 1
+    assert contexts_of_short_runs(cli, 256, free=24 << 10) == 1
 
 
 def test_a_result_prints_in_a_terminal_and_a_notebook():

@@ -149,6 +149,7 @@ Json::Fields fields_of(const Profile& profile) {
   };
   return framed(profile.setting,
                 {{"runs", profile.runs},
+                 {"contexts", profile.contexts},
                  {"latency_ms", latency_to_json(profile.latency_ms)},
                  {"kernels", Json::array(profile.kernels, kernel_to_json)},
                  {"overheads", Json::array(profile.overheads, overhead_to_json)},

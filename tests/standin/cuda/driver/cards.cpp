@@ -51,8 +51,9 @@ void find_cards() {
   const char* listed = std::getenv("STROP_STANDIN_CARDS");
   std::istringstream capabilities(listed != nullptr ? listed : "90");
   const auto bytes = static_cast<size_t>(setting("MEMORY", int64_t{8} << 30U));
+  const auto taken = static_cast<size_t>(setting("TAKEN", 0));
   for (std::string each; std::getline(capabilities, each, ',');)
-    machine.cards.push_back({static_cast<int>(machine.cards.size()), std::stoi(each), bytes});
+    machine.cards.push_back({static_cast<int>(machine.cards.size()), std::stoi(each), bytes, taken});
 }
 
 int attribute_of(const Card& card, int attribute) {
