@@ -41,6 +41,13 @@ bool has_any(const graph::Graph& graph) {
   return std::ranges::any_of(graph.nodes, [](const graph::Node& node) { return node.is<Operations...>(); });
 }
 
+graph::Graph merge_any_reindexing(graph::Graph graph) {
+  return has_any<graph::Reindex>(graph) ? merge_reindexing(graph) : remove_dead_values(std::move(graph));
+}
+
+// A pass copies the graph, which for a deep model outgrows the caches. So those that can find nothing are
+// left out.
+//
 // A GPU does without two of the passes: it pays more for a roll's index arithmetic, and it runs products that
 // are alike as one launch anyway.
 graph::FusedGraph run_passes(const graph::Graph& imported, bool is_for_processor) {
@@ -49,18 +56,18 @@ graph::FusedGraph run_passes(const graph::Graph& imported, bool is_for_processor
   graph = remove_dead_values(std::move(graph));
   graph = widen_half_precision(std::move(graph));
   if (is_for_processor && has_any<graph::Concat>(graph)) graph = recognise_rolls(graph);
-  graph = merge_reindexing(graph);
+  graph = merge_any_reindexing(std::move(graph));
   graph = fold_constants(graph);
   graph = remove_dead_values(std::move(graph));
   release_weights(imported);
-  graph = fold_batch_norm(graph);
+  if (has_any<graph::Convolution, graph::MatMul>(graph)) graph = fold_batch_norm(graph);
   release_weights(imported);
   graph = merge_common_values(graph);
   graph = merge_rankings(std::move(graph));
   graph = merge_compactions(std::move(graph));
   graph = remove_dead_values(std::move(graph));
   graph = recognise_functions(graph);
-  graph = recognise_attention(graph);
+  graph = has_any<graph::MatMul>(graph) ? recognise_attention(graph) : merge_any_reindexing(std::move(graph));
   if (is_for_processor && has_any<graph::MatMul>(graph)) graph = merge_products(graph);
   graph = read_half_weights_directly(std::move(graph));
   graph::FusedGraph fused = fuse(choose_layouts(graph));

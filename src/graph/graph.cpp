@@ -1,6 +1,7 @@
 #include "graph/graph.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/text.hpp"
 
@@ -44,8 +45,13 @@ std::vector<std::vector<ValueId>> users_of(const Graph& graph) {
 }
 
 std::vector<int> use_counts(const Graph& graph) {
-  std::vector<int> counts;
-  for (const std::vector<ValueId>& users : users_of(graph)) counts.push_back(static_cast<int>(users.size()));
+  std::vector<int> counts(graph.nodes.size());
+  std::vector<std::optional<ValueId>> last_user(graph.nodes.size());
+  for (ValueId user = 0; user < graph.nodes.size(); ++user) {
+    for (ValueId input : graph[user].inputs) {
+      if (std::exchange(last_user[input], user) != user) ++counts[input];
+    }
+  }
   for (const NamedValue& output : graph.outputs) ++counts[output.value];
   return counts;
 }

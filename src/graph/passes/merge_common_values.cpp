@@ -40,17 +40,22 @@ bool are_equal(const Node& a, const Node& b) {
 
 Graph merge_common_values(const Graph& graph) {
   Rewriter rewriter(graph);
-  std::unordered_map<std::string, std::vector<ValueId>> buckets;
+  std::unordered_multimap<size_t, ValueId> by_hash;
+  by_hash.reserve(graph.nodes.size());
   for (ValueId value = 0; value < graph.nodes.size(); ++value) {
     const Node node = rewriter.translated(value);
-    std::vector<ValueId>& bucket = buckets[key_of(node)];
-    const auto same = std::ranges::find_if(
-        bucket, [&](ValueId earlier) { return are_equal(node, rewriter.graph()[earlier]); });
-    if (same != bucket.end()) {
-      rewriter.replace(value, *same);
+    const std::string key = key_of(node);
+    const size_t hash = std::hash<std::string>{}(key);
+    const auto [first, last] = by_hash.equal_range(hash);
+    const auto same = std::find_if(first, last, [&](const auto& entry) {
+      const Node& earlier = rewriter.graph()[entry.second];
+      return key_of(earlier) == key && are_equal(node, earlier);
+    });
+    if (same != last) {
+      rewriter.replace(value, same->second);
     } else {
       rewriter.keep(value);
-      bucket.push_back(rewriter.moved(value));
+      by_hash.emplace(hash, rewriter.moved(value));
     }
   }
   return rewriter.finish();

@@ -1,6 +1,8 @@
 #include "import/onnx/prune.hpp"
 
 #include <algorithm>
+#include <functional>
+#include <optional>
 #include <queue>
 #include <set>
 #include <unordered_map>
@@ -21,19 +23,24 @@ namespace {
   refuse_unknown_output(name, tensors, of_node);
 }
 
-// The file's order, except that a node waits for those that it reads. Only the keys of `awaits` are taken.
-std::vector<NodeProto> in_dependency_order(std::vector<NodeProto> nodes,
-                                           const std::map<size_t, std::vector<size_t>>& awaits) {
+// For each node that is needed, those that it reads.
+using Awaits = std::vector<std::optional<std::vector<size_t>>>;
+
+// Of the nodes that are needed: the file's order, except that each waits for those that it reads.
+std::vector<NodeProto> in_dependency_order(std::vector<NodeProto> nodes, const Awaits& awaits) {
   std::vector<size_t> awaited(nodes.size());
   std::vector<std::vector<size_t>> readers(nodes.size());
   std::priority_queue<size_t, std::vector<size_t>, std::greater<>> ready;
-  for (const auto& [node, producers] : awaits) {
-    for (const size_t producer : producers) readers[producer].push_back(node);
-    awaited[node] = producers.size();
-    if (producers.empty()) ready.push(node);
+  for (size_t node = 0; node < nodes.size(); ++node) {
+    const std::optional<std::vector<size_t>>& producers = awaits[node];
+    if (!producers) continue;
+    for (const size_t producer : *producers) readers[producer].push_back(node);
+    awaited[node] = producers->size();
+    if (producers->empty()) ready.push(node);
   }
 
   std::vector<NodeProto> order;
+  order.reserve(nodes.size());
   while (!ready.empty()) {
     const size_t next = ready.top();
     ready.pop();
@@ -66,13 +73,13 @@ TensorNames prune_node(NodeProto& node) {
 
 // Takes the results of an If, and the stacks of a Loop, out of the node and its subgraphs where nothing reads
 // them. They could cost a second translation or a limit on the rounds. Says whether there were any.
-bool drop_unread_results(NodeProto& node, const TensorNames& read) {
+bool drop_unread_results(NodeProto& node, const std::function<bool(const std::string&)>& is_read) {
   const bool is_loop = node.op == "Loop";
   if (!is_loop && node.op != "If") return false;
   const size_t carried = is_loop ? std::max<size_t>(node.inputs.size(), 2) - 2 : 0;
   const size_t count = node.outputs.size();
   for (auto i = static_cast<ptrdiff_t>(count); std::cmp_greater(i--, carried);) {
-    if (read.contains(node.outputs.begin()[i])) continue;
+    if (is_read(node.outputs.begin()[i])) continue;
     node.outputs.erase(node.outputs.begin() + i);
     const ptrdiff_t in_body = is_loop ? i + 1 : i;
     for (const Attribute& attribute : node.attributes) {
@@ -85,27 +92,38 @@ bool drop_unread_results(NodeProto& node, const TensorNames& read) {
 
 // Returns the names that are read, but that no node or initializer gives. `place` begins made-up names.
 TensorNames prune_graph(GraphProto& graph, const std::string& place, int passes) {
-  std::unordered_map<std::string, size_t> producers;
+  struct Produced {
+    size_t node = 0;
+    bool is_read = false;
+  };
+  std::unordered_map<std::string, Produced> produced;
+  produced.reserve(graph.nodes.size());
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
     NodeProto& node = graph.nodes[i];
     if (node.name.empty()) node.name = strop::format("{}{}_{}", place, node.op, i);
     for (const std::string& output : node.outputs) {
-      if (!output.empty() && !producers.emplace(output, i).second)
+      if (!output.empty() && !produced.emplace(output, Produced{i}).second)
         refuse(Fault::model, "the tensor '{}' is defined twice", output);
     }
   }
 
-  TensorNames read;
-  std::map<size_t, std::vector<size_t>> awaits;
+  TensorNames unproduced;
+  Awaits awaits(graph.nodes.size());
   std::vector<size_t> pending;
   const auto need = [&](const TensorNames& names) {
     std::vector<size_t> nodes;
     for (const std::string& name : names) {
-      read.insert(name);
-      const auto producer = producers.find(name);
-      if (producer == producers.end()) continue;
-      nodes.push_back(producer->second);
-      if (awaits.try_emplace(producer->second).second) pending.push_back(producer->second);
+      const auto found = produced.find(name);
+      if (found == produced.end()) {
+        unproduced.insert(name);
+        continue;
+      }
+      auto& [node, is_read] = found->second;
+      is_read = true;
+      nodes.push_back(node);
+      if (awaits[node]) continue;
+      awaits[node].emplace();
+      pending.push_back(node);
     }
     return nodes;
   };
@@ -117,14 +135,17 @@ TensorNames prune_graph(GraphProto& graph, const std::string& place, int passes)
   }
   graph.nodes = in_dependency_order(std::move(graph.nodes), awaits);
 
+  const std::function is_read = [&](const std::string& name) {
+    const auto found = produced.find(name);
+    return found != produced.end() ? found->second.is_read : unproduced.contains(name);
+  };
   bool dropped = false;
-  for (NodeProto& node : graph.nodes) dropped = (passes > 1 && drop_unread_results(node, read)) || dropped;
+  for (NodeProto& node : graph.nodes) dropped = (passes > 1 && drop_unread_results(node, is_read)) || dropped;
   if (dropped) return prune_graph(graph, place, passes - 1);
 
-  std::erase_if(graph.initializers, [&](const TensorProto& tensor) { return !read.contains(tensor.name); });
-  for (const TensorProto& tensor : graph.initializers) read.erase(tensor.name);
-  std::erase_if(read, [&](const std::string& name) { return producers.contains(name); });
-  return read;
+  std::erase_if(graph.initializers, [&](const TensorProto& tensor) { return !is_read(tensor.name); });
+  for (const TensorProto& tensor : graph.initializers) unproduced.erase(tensor.name);
+  return unproduced;
 }
 
 }  // namespace
